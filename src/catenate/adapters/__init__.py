@@ -1,0 +1,1 @@
+"""One file per array library: describe, allocate, view and hand over."""

@@ -1,0 +1,1 @@
+"""The compiled entry: a short cut from a Python call to the kernels, which returns a result or declines."""

@@ -1,0 +1,170 @@
+"""The steps that a compiled join and a compiled split share, and the things that one call holds."""
+
+from ctypes import addressof
+from typing import Annotated
+
+from catenate.backends.cpu.entry.arguments import Signature
+from catenate.backends.cpu.entry.cpython import (
+    BUILTINS,
+    Py_DecRef,
+    Py_IncRef,
+    PyErr_Clear,
+    PyErr_ExceptionMatches,
+    PyErr_Occurred,
+    PyEval_RestoreThread,
+    PyEval_SaveThread,
+    PyObject_Vectorcall,
+)
+from catenate.backends.cpu.entry.library import DECLINED, Library, describe
+from catenate.backends.cpu.execute import execute
+from catenate.backends.cpu.job import Job, plain_job
+from catenate.backends.cpu.pool import POOL, give_back, take
+from catenate.core.lowering import lower, size_moves
+from catenate.core.moves import move_bytes
+from catenate.core.operands import (
+    MAX_RANK,
+    Operand,
+    Operands,
+    element_count,
+    operand_at,
+    operand_bytes,
+    table_of,
+)
+from catenate.core.records import Bytes, Record, Words, at, compiled, inlined, local, record
+from catenate.core.rules import Seam, lifted_rank
+
+_STACK_BYTES = 16384
+_USUAL_RANK = 4
+_FEW_INPUTS = 16
+# Other threads may run during a copy that is long beside the cost of holding on to its inputs.
+_RELEASE_BYTES, _RELEASE_BYTES_PER_INPUT = 256 << 10, 2 << 10
+
+
+@record
+class Call(Record):
+    stack: Annotated[Bytes, _STACK_BYTES]
+    stack_used: int
+    block_count: int
+    blocks: Annotated[Words, 8]  # taken from the pool
+    library: int
+    holds_pieces: bool
+    recipe: int  # a Python object, or 0
+    converters: int
+    pieces: Operands
+    seam: Seam
+    whole: Operand
+
+
+@inlined
+def begin_call(call: Call) -> None:
+    call.stack_used = 0
+    call.block_count = 0
+    call.holds_pieces = False
+    call.recipe = 0
+
+
+@inlined
+def library_of(call: Call) -> Library:
+    return at(Library, call.library)
+
+
+@inlined
+def scratch(call: Call, size: int) -> int:
+    """Memory that lasts until the call ends, or 0."""
+    if call.stack_used + size <= _STACK_BYTES:
+        call.stack_used += size
+        return addressof(call.stack) + call.stack_used - size
+    address = take(size)
+    if address:
+        call.blocks[call.block_count] = address
+        call.block_count += 1
+    return address
+
+
+@inlined
+def make_table(call: Call, table: Operands, count: int, capacity: int) -> bool:
+    table.count = count
+    table.capacity = capacity
+    table.address = scratch(call, count * operand_bytes(capacity))
+    return table.address != 0
+
+
+@inlined
+def describe_one(call: Call, array: Words, operand: Operand, like_dtype: int, writable: bool) -> bool:
+    table = local(Operands)
+    table_of(table, operand)
+    table.dtype = like_dtype
+    return describe(library_of(call).describe, array, table, writable) != DECLINED
+
+
+@inlined
+def describe_all(call: Call, arrays: Words, count: int, table: Operands, like_dtype: int, writable: bool) -> bool:
+    """Rows are as short as the ranks allow, which a long list learns from its first array."""
+    rank = _USUAL_RANK
+    if count > _FEW_INPUTS:
+        first = local(Operand)
+        if not describe_one(call, arrays, first, 0, False):
+            return False
+        rank = first.rank
+    while rank < MAX_RANK and make_table(call, table, count, max(1, lifted_rank(call.seam.form, rank))):
+        table.dtype = like_dtype
+        largest = describe(library_of(call).describe, arrays, table, writable)
+        if largest <= rank:
+            return largest != DECLINED
+        rank = largest
+    return False
+
+
+@compiled
+def hold_pieces(call: Call) -> None:
+    """Keep the pieces alive, before anything lets other Python code run."""
+    if not call.holds_pieces:
+        call.holds_pieces = True
+        for index in range(call.pieces.count):
+            Py_IncRef(operand_at(call.pieces, index).owner)
+
+
+@inlined
+def move_pieces(call: Call, signature: Signature, split: bool) -> bool:
+    pieces = call.pieces
+    whole = call.whole
+    job = local(Job)
+    plain_job(job, element_count(whole) * whole.item)
+    job.kernel = signature.kernel
+    job.launch = signature.launch
+    job.converters = call.converters
+    job.untouched = POOL.untouched == (operand_at(pieces, 0).data if split else whole.data)
+    POOL.untouched = 0
+    size_moves(pieces, call.seam, whole, job.moves)
+    job.moves.address = scratch(call, job.moves.count * move_bytes(job.moves.capacity))
+    if job.moves.address == 0:
+        return False
+    lower(pieces, call.seam, whole, split, job.moves)
+    if job.size < _RELEASE_BYTES + _RELEASE_BYTES_PER_INPUT * pieces.count:
+        return execute(job)
+    hold_pieces(call)
+    thread = PyEval_SaveThread()
+    done = execute(job)
+    PyEval_RestoreThread(thread)
+    return done
+
+
+@inlined
+def end_call(call: Call) -> None:
+    if call.holds_pieces:
+        for index in range(call.pieces.count):
+            Py_DecRef(operand_at(call.pieces, index).owner)
+    if call.recipe:
+        Py_DecRef(call.recipe)
+    for index in range(call.block_count):
+        give_back(call.blocks[index])
+
+
+@compiled
+def decline(signature: Signature, values: Words, count: int, names: int) -> int:
+    """Make the call again in Python, which words any error. Only an interrupt is passed on as it is."""
+    if PyErr_Occurred():
+        if not PyErr_ExceptionMatches(BUILTINS.exception_type):
+            return 0
+        PyErr_Clear()
+    return PyObject_Vectorcall(signature.fallback, addressof(values), count, names)

@@ -1,0 +1,160 @@
+"""All that the compiled entry assumes of CPython: struct layouts, and functions of the C API.
+
+Objects are plain addresses here. `layouts_match` checks the layouts against live objects.
+"""
+
+import sys
+import sysconfig
+from ctypes import addressof, c_double, sizeof
+from typing import Annotated
+
+from catenate.core.records import Int32, Record, Words, at, compiled, inlined, record, words_at
+from catenate.core.shortcut import Function
+from catenate.jit.declare import external, shared
+
+ARGUMENT_COUNT_MASK = (1 << 63) - 1
+NEGATIVE_ZERO_BITS = -(1 << 63)
+NOT_AN_INDEX = -(1 << 63)
+
+
+@record
+class Object(Record):
+    references: int
+    type: int
+
+
+@record
+class Type(Record):
+    head: Annotated[Words, 7]
+    vectorcall_offset: int
+
+
+@record
+class Float(Record):
+    head: Object
+    bits: int
+
+
+@record
+class Sequence(Record):
+    """A list or a tuple."""
+
+    head: Object
+    size: int
+    list_items: int
+
+
+@record
+class Redirection(Record):
+    entry: int
+    context: int
+
+
+_TUPLE_ITEMS = tuple.__basicsize__
+
+
+@record
+class Builtins(Record):
+    none: int
+    true: int
+    false: int
+    list_type: int
+    tuple_type: int
+    int_type: int
+    float_type: int
+    exception_type: int
+
+
+BUILTINS = shared(Builtins)
+Builtins.__init__(BUILTINS, *map(id, (None, True, False, list, tuple, int, float, Exception)))
+
+
+@external
+def Py_IncRef(thing: int) -> None: ...
+@external
+def Py_DecRef(thing: int) -> None: ...
+@external
+def PyObject_Vectorcall(function: int, arguments: int, count: int, names: int) -> int: ...
+@external
+def PyErr_Occurred() -> int: ...
+@external
+def PyErr_ExceptionMatches(kind: int) -> Int32: ...
+@external
+def PyErr_Clear() -> None: ...
+@external
+def PyErr_NoMemory() -> int: ...
+@external
+def PyLong_AsSsize_t(number: int) -> int: ...
+@external
+def PyLong_FromSsize_t(value: int) -> int: ...
+@external
+def PyList_New(size: int) -> int: ...
+@external
+def PyList_AsTuple(items: int) -> int: ...
+@external
+def PyTuple_New(size: int) -> int: ...
+@external
+def PyEval_SaveThread() -> int: ...
+@external
+def PyEval_RestoreThread(state: int) -> None: ...
+
+
+@inlined
+def type_of(thing: int) -> int:
+    return at(Object, thing).type
+
+
+@inlined
+def is_sequence(thing: int) -> bool:
+    return type_of(thing) == BUILTINS.list_type or type_of(thing) == BUILTINS.tuple_type
+
+
+@inlined
+def length_of(sequence: int) -> int:
+    return at(Sequence, sequence).size
+
+
+@inlined
+def items_of(sequence: int) -> Words:
+    """Valid until Python code next runs."""
+    is_list = type_of(sequence) == BUILTINS.list_type
+    return words_at(at(Sequence, sequence).list_items if is_list else sequence + _TUPLE_ITEMS)
+
+
+@inlined
+def new_reference(thing: int) -> int:
+    Py_IncRef(thing)
+    return thing
+
+
+@inlined
+def context_of(function: int) -> int:
+    return at(Redirection, function + at(Type, type_of(function)).vectorcall_offset).context
+
+
+@compiled
+def as_index(thing: int) -> int:
+    """The value of an exact `int` that fits a word, or NOT_AN_INDEX."""
+    if type_of(thing) != BUILTINS.int_type:
+        return NOT_AN_INDEX
+    value = PyLong_AsSsize_t(thing)
+    if value == -1 and PyErr_Occurred():
+        PyErr_Clear()
+        return NOT_AN_INDEX
+    return value
+
+
+def layouts_match() -> bool:
+    if sys.implementation.name != "cpython" or sysconfig.get_config_var("Py_GIL_DISABLED"):
+        return False
+    number, function = 1.5, Function(len)
+    function._context = 7
+    if type_of(id(number)) != id(float) or float.__basicsize__ != sizeof(Float):
+        return False
+    samples = [number, None], (number, None)
+    return (
+        c_double.from_address(addressof(at(Float, id(number))) + sizeof(Object)).value == number
+        and all(length_of(id(each)) == 2 and items_of(id(each))[:2] == [id(number), id(None)] for each in samples)
+        and at(Type, id(Function)).vectorcall_offset == Function.__basicsize__ - sizeof(Redirection)
+        and context_of(id(function)) == 7
+    )

@@ -1,0 +1,302 @@
+"""All that the compiled entry assumes of NumPy 2: its array and dtype structs, and slots of its C API."""
+
+import ctypes
+from ctypes import addressof, c_int64
+from functools import cache
+from typing import Annotated, Any
+
+import numpy as np
+
+from catenate.backends.cpu.entry.cpython import Object, Py_DecRef, PyErr_Clear, new_reference
+from catenate.backends.cpu.entry.library import DECLINED, Library
+from catenate.backends.cpu.pool import SMALLEST_POOLED, capacity, give_back, take
+from catenate.backends.cpu.system import memcpy, memset
+from catenate.core.operands import MAX_RANK, Operand, Operands, element_count, is_dense, operand_at, set_axes
+from catenate.core.records import (
+    Bytes,
+    Int8,
+    Int32,
+    Record,
+    Words,
+    at,
+    compiled,
+    keep_forever,
+    local,
+    record,
+    unit,
+    words_at,
+)
+from catenate.core.rules import LIKE_NUMPY
+from catenate.jit import loader
+from catenate.jit.declare import address_of, indirect, shared
+
+_C_CONTIGUOUS, _WRITEABLE, _WARN_ON_WRITE = 0x1, 0x400, -(1 << 31)
+_HOLDS_REFERENCES = 0x1
+_FIRST_FLEXIBLE, _VOID, _HALF, _FIRST_NEW_STYLE = 17, 20, 23, 2056
+_SWAPPED = ord(np.dtype("i2").newbyteorder().byteorder)
+_API_SLOTS = {
+    "new_from_descr": 94,
+    "equivalent_types": 182,
+    "promote_types": 271,
+    "set_handler": 304,
+    "get_handler": 305,
+}
+_DEFAULT_HANDLER_SLOT = 306
+Extents = c_int64 * MAX_RANK
+
+
+@record
+class Array(Record):
+    head: Object
+    data: int
+    rank: Int32
+    shape: Words
+    strides: Words
+    base: int
+    dtype: int
+    flags: Int32
+
+
+@record
+class Dtype(Record):
+    head: Object
+    scalar_type: int
+    kind: Int8
+    character: Int8
+    byte_order: Int8
+    unused: Int8
+    number: Int32
+    flags: int
+    item: int
+    alignment: int
+    metadata: int
+
+
+@record
+class Handler(Record):
+    """NEP 49's `PyDataMem_Handler`."""
+
+    name: Annotated[Bytes, 127]
+    version: Int8
+    context: int
+    malloc: int
+    calloc: int
+    realloc: int
+    free: int
+
+
+@record
+class NumPy(Record):
+    array_type: int
+    new_from_descr: int
+    equivalent_types: int
+    promote_types: int
+    set_handler: int
+    get_handler: int
+    default_handler: int
+    pool_handler: int
+    handler: Handler
+
+
+NUMPY = shared(NumPy)
+
+
+@indirect
+def _new_from_descr(
+    function: int,
+    kind: int,
+    dtype: int,
+    rank: Int32,
+    shape: Words,
+    strides: int,
+    data: int,
+    flags: Int32,
+    base: int,
+) -> int: ...
+@indirect
+def _equivalent_types(function: int, dtype: int, other: int) -> Int8: ...
+@indirect
+def _promote_types(function: int, dtype: int, other: int) -> int: ...
+@indirect
+def _set_handler(function: int, handler: int) -> int: ...
+@indirect
+def _get_handler(function: int) -> int: ...
+
+
+@compiled
+def _is_servable(address: int) -> bool:
+    """Whether elements are just bytes, and the dtype is one that a join would keep apart from its byte order."""
+    dtype = at(Dtype, address)
+    if dtype.flags & _HOLDS_REFERENCES or dtype.metadata or dtype.item == 0:
+        return False
+    if dtype.number != _VOID:
+        return 0 <= dtype.number < _FIRST_NEW_STYLE
+    canonical = _promote_types(NUMPY.promote_types, address, address)
+    if canonical == 0:
+        PyErr_Clear()
+    Py_DecRef(canonical)
+    return canonical == address
+
+
+@compiled
+def _is_same(address: int, other_address: int) -> bool:
+    dtype = at(Dtype, address)
+    other = at(Dtype, other_address)
+    if dtype.number != other.number or dtype.byte_order != other.byte_order:
+        return False
+    if dtype.number < _FIRST_FLEXIBLE or dtype.number == _HALF:
+        return True
+    return _equivalent_types(NUMPY.equivalent_types, address, other_address) != 0
+
+
+@compiled
+def _strides_descend(operand: Operand) -> bool:
+    """NumPy flags every empty array as contiguous, yet lets its strides sway the order of a join."""
+    for k in range(1, operand.rank):  # noqa: SIM110 - generators do not compile
+        if abs(operand.axes[k].stride) > abs(operand.axes[k - 1].stride):
+            return False
+    return True
+
+
+@compiled
+def _describe(arrays: Words, table: Operands, writable: bool) -> int:
+    flags = -1
+    largest = 0
+    seen = 0
+    dtype = 0
+    item = 0
+    table.uniform = True
+    for index in range(table.count):
+        array = at(Array, arrays[index])
+        if array.head.type != NUMPY.array_type or (writable and array.flags & _WARN_ON_WRITE):
+            return DECLINED
+        if array.dtype != seen:
+            seen = array.dtype
+            if not _is_servable(seen):
+                return DECLINED
+            if table.dtype == 0:
+                table.dtype = seen
+            dtype = table.dtype if seen == table.dtype or _is_same(seen, table.dtype) else seen
+            table.uniform &= dtype == table.dtype and at(Dtype, seen).byte_order != _SWAPPED
+            item = at(Dtype, seen).item
+        flags &= array.flags
+        largest = max(largest, array.rank)
+        operand = operand_at(table, index)
+        operand.data = array.data
+        operand.owner = arrays[index]
+        operand.dtype = dtype
+        operand.item = item
+        operand.transform = 0
+        if array.rank <= table.capacity:
+            set_axes(operand, array.rank, array.shape, array.strides, 1)
+            if array.rank > 1 and element_count(operand) == 0 and not _strides_descend(operand):
+                flags &= ~_C_CONTIGUOUS
+    table.dense = flags & _C_CONTIGUOUS != 0
+    return DECLINED if writable and not flags & _WRITEABLE else largest
+
+
+@compiled
+def _use_pool() -> bool:
+    """Make the pool NumPy's allocator, unless the user has set one."""
+    current = _get_handler(NUMPY.get_handler)
+    Py_DecRef(current)
+    if current != NUMPY.default_handler:
+        return False
+    previous = _set_handler(NUMPY.set_handler, NUMPY.pool_handler)
+    Py_DecRef(previous)
+    return previous != 0
+
+
+@compiled
+def _allocate(operand: Operand) -> int:
+    shape = local(Extents)
+    strides = local(Extents)
+    for k in range(operand.rank):
+        shape[k] = operand.axes[k].extent
+        strides[k] = operand.axes[k].stride
+    pooled = element_count(operand) * operand.item >= SMALLEST_POOLED and _use_pool()
+    steps = 0 if is_dense(operand) else addressof(strides)
+    dtype = new_reference(operand.dtype)
+    array = _new_from_descr(NUMPY.new_from_descr, NUMPY.array_type, dtype, operand.rank, shape, steps, 0, 0, 0)
+    if pooled:
+        if array == 0:
+            PyErr_Clear()  # the handler cannot be set with an exception pending
+        Py_DecRef(_set_handler(NUMPY.set_handler, NUMPY.default_handler))
+    if array:
+        operand.data = at(Array, array).data
+    return array
+
+
+@compiled
+def _pool_malloc(context: int, size: int) -> int:
+    return take(size)
+
+
+@compiled
+def _pool_calloc(context: int, count: int, item: int) -> int:
+    address = take(count * item)
+    return memset(address, 0, count * item) if address else 0
+
+
+@compiled
+def _pool_realloc(context: int, old: int, size: int) -> int:
+    address = take(size)
+    if address and old:
+        memcpy(address, old, min(size, capacity(old)))
+        give_back(old)
+    return address
+
+
+@compiled
+def _pool_free(context: int, address: int, size: int) -> None:
+    if address:
+        give_back(address)
+
+
+@unit
+def _fill_in(library: Library) -> None:
+    library.describe = address_of(_describe)
+    library.allocate = address_of(_allocate)
+    NUMPY.handler.malloc = address_of(_pool_malloc)
+    NUMPY.handler.calloc = address_of(_pool_calloc)
+    NUMPY.handler.realloc = address_of(_pool_realloc)
+    NUMPY.handler.free = address_of(_pool_free)
+
+
+def _layouts_match() -> bool:
+    if not np.__version__.startswith("2.") or np.ndarray.__basicsize__ < ctypes.sizeof(Array):
+        return False
+    sample = np.empty((3, 5), np.dtype("i2", metadata={"a": 1}).newbyteorder()).T
+    array, dtype = at(Array, id(sample)), at(Dtype, id(sample.dtype))
+    return (
+        (array.data, array.rank, array.dtype, array.flags)
+        == (sample.ctypes.data, 2, id(sample.dtype), sample.flags.num)
+        and (tuple(array.shape[:2]), tuple(array.strides[:2])) == (sample.shape, sample.strides)
+        and (dtype.number, dtype.item, dtype.byte_order) == (sample.dtype.num, 2, _SWAPPED)
+        and dtype.metadata != 0
+        and at(Dtype, id(np.dtype(object))).flags & _HOLDS_REFERENCES != 0
+    )
+
+
+def _c_function(name: str, result: Any, *parameters: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
+@cache
+def library() -> Library | None:
+    """None if this NumPy is not laid out as expected."""
+    if not _layouts_match():
+        return None
+    open_capsule = _c_function("PyCapsule_GetPointer", c_int64, ctypes.py_object, ctypes.c_char_p)
+    api = words_at(open_capsule(np._core._multiarray_umath._ARRAY_API, None))  # type: ignore[attr-defined]
+    for name, slot in _API_SLOTS.items():
+        setattr(NUMPY, name, api[slot])
+    NUMPY.array_type = id(np.ndarray)
+    NUMPY.default_handler = words_at(api[_DEFAULT_HANDLER_SLOT])[0]
+    ctypes.memmove(NUMPY.handler.name, b"catenate", 8)
+    NUMPY.handler.version = 1
+    new_capsule = _c_function("PyCapsule_New", c_int64, c_int64, ctypes.c_char_p, c_int64)
+    NUMPY.pool_handler = new_capsule(addressof(NUMPY.handler), keep_forever(b"mem_handler"), 0)
+    result = Library(array_type=NUMPY.array_type, memory_order=LIKE_NUMPY)
+    loader.native(_fill_in)(result)
+    return result

@@ -1,0 +1,131 @@
+"""Fetches from Python all that depends on dtypes and options but not on shapes.
+
+`Library.recipes(form, rank, axis, whole_dtype, piece_dtypes, *options)` is a cached function. It returns a
+tuple that starts with the address of a `Recipe`, or raises.
+"""
+
+from ctypes import addressof, c_int64
+
+from catenate.backends.cpu.entry.arguments import FIRST_OPTION, SCALES, SHIFTS, SLOT_COUNT
+from catenate.backends.cpu.entry.call import Call, hold_pieces, library_of
+from catenate.backends.cpu.entry.cpython import (
+    BUILTINS,
+    NEGATIVE_ZERO_BITS,
+    Float,
+    Py_DecRef,
+    PyList_AsTuple,
+    PyLong_AsSsize_t,
+    PyLong_FromSsize_t,
+    PyObject_Vectorcall,
+    PyTuple_New,
+    is_sequence,
+    items_of,
+    length_of,
+    new_reference,
+    type_of,
+)
+from catenate.core.operands import Operands, operand_at
+from catenate.core.records import Record, Words, at, compiled, local, record, unit
+
+_FIXED_KEYS = 5
+_KEY_COUNT = _FIXED_KEYS + SLOT_COUNT - FIRST_OPTION
+_MOST_DTYPES = 16
+Key = c_int64 * _KEY_COUNT
+Dtypes = c_int64 * _MOST_DTYPES
+
+
+@record
+class Recipe(Record):
+    dtype: int  # of what is allocated
+    item: int
+    memory_order: int
+    padded: int
+    pad_at_start: bool
+    multiple_of: int
+    fill: int
+    converters: int
+    transforms: Words  # one per entry of `piece_dtypes`
+
+
+@compiled
+def _is_negative_zero(value: int) -> bool:
+    return type_of(value) == BUILTINS.float_type and at(Float, value).bits == NEGATIVE_ZERO_BITS
+
+
+@compiled
+def _frozen(value: int) -> int:
+    """A new reference to a hashable form of an option, or 0 if it would equal an option that acts otherwise."""
+    if value == 0:
+        return new_reference(BUILTINS.none)
+    if _is_negative_zero(value):
+        return 0
+    if not is_sequence(value):
+        return new_reference(value)
+    for index in range(length_of(value)):
+        item = items_of(value)[index]
+        is_number = type_of(item) == BUILTINS.int_type or type_of(item) == BUILTINS.float_type
+        if _is_negative_zero(item) or not (is_number or item == BUILTINS.none):
+            return 0
+    return PyList_AsTuple(value) if type_of(value) == BUILTINS.list_type else new_reference(value)
+
+
+@compiled
+def _piece_dtypes(pieces: Operands, one_each: bool) -> int:
+    """A tuple of the pieces' dtypes, or 0. Each piece's `transform` becomes its position there."""
+    distinct = local(Dtypes)
+    count = pieces.count if one_each else 0
+    for index in range(pieces.count):
+        piece = operand_at(pieces, index)
+        position = index if one_each else 0
+        while not one_each and position < count and distinct[position] != piece.dtype:
+            position += 1
+        if position == count:
+            if count == _MOST_DTYPES:
+                return 0
+            distinct[count] = piece.dtype
+            count += 1
+        piece.transform = position
+    dtypes = PyTuple_New(count)
+    for position in range(count if dtypes else 0):
+        items_of(dtypes)[position] = new_reference(
+            operand_at(pieces, position).dtype if one_each else distinct[position]
+        )
+    return dtypes
+
+
+@unit
+def fetch_recipe(call: Call, arguments: Words, form: int, whole_dtype: int) -> int:
+    """Set the pieces' transforms and the seam's padding. Return the address of the recipe, or 0."""
+    pieces = call.pieces
+    seam = call.seam
+    hold_pieces(call)
+    one_each = False
+    for slot in range(SCALES, SHIFTS + 1):
+        if arguments[slot]:
+            one_each |= is_sequence(arguments[slot]) != 0
+    key = local(Key)
+    key[0] = PyLong_FromSsize_t(form)
+    key[1] = PyLong_FromSsize_t(operand_at(pieces, 0).rank)
+    key[2] = PyLong_FromSsize_t(seam.axis)
+    key[3] = _frozen(whole_dtype)
+    key[4] = _piece_dtypes(pieces, one_each)
+    complete = key[4] != 0
+    for position in range(_FIXED_KEYS, _KEY_COUNT):
+        key[position] = _frozen(arguments[position - _FIXED_KEYS + FIRST_OPTION])
+        complete &= key[position] != 0
+    if complete:
+        call.recipe = PyObject_Vectorcall(library_of(call).recipes, addressof(key), _KEY_COUNT, 0)
+    for position in range(_KEY_COUNT):
+        Py_DecRef(key[position])
+    if call.recipe == 0:
+        return 0
+    recipe = at(Recipe, PyLong_AsSsize_t(items_of(call.recipe)[0]))
+    for index in range(pieces.count):
+        piece = operand_at(pieces, index)
+        piece.transform = recipe.transforms[piece.transform]
+    seam.padded = recipe.padded
+    seam.pad_at_start = recipe.pad_at_start
+    seam.multiple_of = recipe.multiple_of
+    seam.fill = recipe.fill
+    call.converters = recipe.converters
+    return addressof(recipe)

@@ -1,0 +1,1 @@
+"""The CPU kernels. Each is one module and one row of `table.KERNELS`."""

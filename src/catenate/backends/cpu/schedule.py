@@ -1,0 +1,126 @@
+"""Cuts a job into tasks.
+
+Neighbouring moves form a band, and a task is one share of every move in a band. Moves that share rows are
+banded so that each cache line is filled while it is at hand; small moves are banded to make a task worth taking.
+"""
+
+from ctypes import sizeof
+
+from catenate.backends.cpu.job import LIMITS, PER_INPUT, Job, target_item
+from catenate.backends.cpu.selector import EACH_ITS_OWN, choose_for_band, choose_for_move
+from catenate.core.moves import Move, move_at, run_count
+from catenate.core.records import Record, at, compiled, inlined, record
+
+
+@record
+class Band(Record):
+    first: int
+    count: int
+    kernel: int
+    parts: int
+    first_task: int
+    shares_rows: bool
+
+
+BAND_BYTES = sizeof(Band)
+
+_WIDEST_SHARED_RUN = 4096  # wider runs lose nothing by going one input at a time
+_MOST_IN_BAND = 256
+_LEAST_ROWS = 32  # in a task, so that starting on each move is a small part of the work
+_MOVE_WEIGHT = 128  # the fixed cost of a move, in bytes
+
+
+@inlined
+def band_at(job: Job, index: int) -> Band:
+    return at(Band, job.bands + index * BAND_BYTES)
+
+
+@inlined
+def _task_bytes(job: Job) -> int:
+    """Small enough to balance the threads, large enough to hide the cost of claiming it."""
+    return max(LIMITS.first_cache, min(LIMITS.own_cache // 4, job.size // (8 * job.threads)))
+
+
+@compiled
+def _share_rows(job: Job, move: Move, other: Move) -> bool:
+    if other.rank == 0 or max(move.run, other.run) * target_item(job, move) > _WIDEST_SHARED_RUN:
+        return False
+    outer = move.dims[move.rank - 1]
+    if move.target_slot == other.target_slot and abs(other.target - move.target) < outer.target_stride:
+        return True
+    return move.source_slot == other.source_slot and abs(other.source - move.source) < abs(outer.source_stride)
+
+
+@inlined
+def _add_band(job: Job, first: int, count: int, kernel: int, parts: int, shares_rows: bool) -> None:
+    band = band_at(job, job.band_count)
+    band.first = first
+    band.count = count
+    band.kernel = kernel
+    band.parts = parts
+    band.shares_rows = shares_rows
+    band.first_task = job.tasks
+    job.band_count += 1
+    job.tasks += parts
+
+
+@compiled
+def _band_rows(job: Job, first: int) -> int:
+    """Band the move at `first` with those that share its rows, if any do, and return how many it took."""
+    moves = job.moves
+    count = 1
+    while first + count < moves.count and count < _MOST_IN_BAND:
+        if not _share_rows(job, move_at(moves, first + count - 1), move_at(moves, first + count)):
+            break
+        count += 1
+    if count == 1:
+        return 0
+    size = 0
+    row_bytes = 0
+    for index in range(first, first + count):
+        move = move_at(moves, index)
+        choose_for_move(job, move)
+        row_bytes += move.run * target_item(job, move)
+        size += move.run * target_item(job, move) * run_count(move)
+    kernel = choose_for_band(job, move_at(moves, first), count)
+    # Moves that run one by one each pass over the task's rows, which must stay in the first cache meanwhile.
+    task_bytes = LIMITS.first_cache // 2 if kernel == EACH_ITS_OWN or count > 8 else _task_bytes(job)
+    _add_band(job, first, count, kernel, max(1, size // max(task_bytes, _LEAST_ROWS * row_bytes)), True)
+    return count
+
+
+@inlined
+def schedule(job: Job) -> None:
+    """Choose kernels, threads and tasks. `job.bands` has room for one band per move."""
+    moves = job.moves
+    job.threads = max(1, min(job.threads, job.size // (2 * LIMITS.first_cache)))
+    job.streaming = job.size > LIMITS.last_cache and not job.untouched
+    job.band_count = 0
+    job.tasks = 0
+    task_bytes = _task_bytes(job) if job.threads > 1 else 1 << 62
+    index = 0
+    while index < moves.count:
+        start = index
+        size = 0
+        banded = 0
+        while index < moves.count and size < task_bytes:
+            move = move_at(moves, index)
+            if move.rank and job.launch != PER_INPUT and index + 1 < moves.count:
+                banded = _share_rows(job, move, move_at(moves, index + 1))
+            weight = _MOVE_WEIGHT + move.run * target_item(job, move) * run_count(move)
+            if banded or (weight > task_bytes and index > start):
+                break
+            choose_for_move(job, move)
+            size += weight
+            index += 1
+        if index > start:
+            _add_band(
+                job,
+                start,
+                index - start,
+                EACH_ITS_OWN,
+                1 if index - start > 1 else max(1, size // task_bytes),
+                False,
+            )
+        if banded:
+            index += _band_rows(job, index)

@@ -1,0 +1,187 @@
+"""Helper threads. They are plain system threads that never touch the interpreter.
+
+The caller always works too, and tasks are claimed one by one, so a helper that comes late costs nothing.
+Each worker starts on its own stretch of tasks, which keeps a repeated join in that core's cache.
+A caller that finds the team busy works alone.
+"""
+
+import ctypes
+import os
+from ctypes import Array, addressof
+from typing import Annotated
+
+from catenate.backends.cpu.job import LIMITS, Job
+from catenate.backends.cpu.system import (
+    Atomic,
+    PyThread_acquire_lock,
+    PyThread_allocate_lock,
+    PyThread_release_lock,
+    PyThread_start_new_thread,
+    drain_streams,
+    exchange,
+    fetch_add,
+    load,
+    nanoseconds,
+    pause,
+    sched_yield,
+)
+from catenate.backends.cpu.tasks import run_task
+from catenate.core.records import Int32, Record, Words, at, compiled, local, record
+from catenate.core.settings import MAX_THREADS
+from catenate.jit.declare import address_of, indirect, shared
+
+_SPIN_NANOSECONDS = 100_000  # about what it takes to fall asleep and be woken again
+_SPINS_PER_YIELD = 64
+
+
+@record
+class Stretch(Record):
+    next_task: Atomic
+    end: int
+    padding: Annotated[Words, 14]  # keeps each counter in a cache line of its own
+
+
+@record
+class Work(Record):
+    job: int
+    arrivals: Atomic
+    padding: Annotated[Words, 14]
+    stretches: Annotated[Array[Stretch], MAX_THREADS]
+
+
+@record
+class Helper(Record):
+    asleep: Atomic
+    bed: int  # a lock that is held except to wake the helper
+
+
+@record
+class Team(Record):
+    round: Atomic
+    work: Atomic  # the address of the work on offer, or 0
+    wanted: Atomic  # workers, the caller included
+    padding: Annotated[Words, 13]
+    working: Atomic  # helpers that may be reading the work
+    more_padding: Annotated[Words, 15]
+    taken: Atomic
+    size: int
+    last_finish: int
+    forked: bool
+    helpers: Annotated[Array[Helper], MAX_THREADS]
+
+
+TEAM = shared(Team)
+
+
+def _start_afresh() -> None:
+    ctypes.memset(addressof(TEAM), 0, ctypes.sizeof(TEAM))
+    TEAM.forked = True
+
+
+os.register_at_fork(after_in_child=_start_afresh)
+
+
+@compiled
+def _work(work: Work, number: int) -> None:
+    job = at(Job, work.job)
+    for turn in range(job.threads):
+        stretch = work.stretches[(number + turn) % job.threads]
+        while load(stretch.next_task) < stretch.end:
+            task = fetch_add(stretch.next_task, 1)
+            if task < stretch.end:
+                run_task(job, task)
+    drain_streams()
+
+
+@compiled
+def _await_round(helper: Helper, seen: int, spin: bool) -> None:
+    deadline = nanoseconds() + _SPIN_NANOSECONDS
+    while spin and nanoseconds() < deadline:
+        for _ in range(_SPINS_PER_YIELD):
+            if load(TEAM.round) != seen:
+                return
+            pause()
+        sched_yield()
+    exchange(helper.asleep, 1)
+    # Whoever clears the flag decides: a caller that did will release the lock.
+    if load(TEAM.round) == seen or exchange(helper.asleep, 0) == 0:
+        PyThread_acquire_lock(helper.bed, 1)
+
+
+@compiled
+def _help(number: int) -> None:
+    while True:
+        seen = load(TEAM.round)
+        wanted = number < load(TEAM.wanted)
+        if wanted:
+            fetch_add(TEAM.working, 1)
+            work = load(TEAM.work)
+            if work:
+                _work(at(Work, work), number)
+            fetch_add(TEAM.working, -1)
+        _await_round(TEAM.helpers[number], seen, wanted)
+
+
+@compiled
+def _hire(workers: int) -> None:
+    while TEAM.size + 1 < workers:
+        helper = TEAM.helpers[TEAM.size + 1]
+        if helper.bed == 0:
+            helper.bed = PyThread_allocate_lock()
+        if helper.bed == 0:
+            return
+        PyThread_acquire_lock(helper.bed, 0)
+        if PyThread_start_new_thread(address_of(_help), TEAM.size + 1) == -1:
+            return
+        TEAM.size += 1
+
+
+@compiled
+def _lead(work: Work, job: Job) -> None:
+    exchange(TEAM.wanted, job.threads)
+    exchange(TEAM.work, addressof(work))
+    fetch_add(TEAM.round, 1)
+    # A sleeper comes too late for a short job, so wake it for one only when more seem to follow.
+    if job.size > LIMITS.own_cache or nanoseconds() - TEAM.last_finish < _SPIN_NANOSECONDS:
+        _hire(job.threads)
+        for number in range(1, min(job.threads, TEAM.size + 1)):
+            helper = TEAM.helpers[number]
+            if load(helper.asleep) and exchange(helper.asleep, 0):
+                PyThread_release_lock(helper.bed)
+    _work(work, 0)
+    exchange(TEAM.work, 0)
+    spins = 0
+    while load(TEAM.working):
+        spins += 1
+        if spins % _SPINS_PER_YIELD:
+            pause()
+        else:
+            sched_yield()
+    TEAM.last_finish = nanoseconds()
+
+
+@indirect
+def _gomp_parallel(routine: int, function: int, argument: int, threads: Int32, flags: Int32) -> None: ...
+
+
+@compiled
+def _work_on_arrival(work: Work) -> None:
+    _work(work, fetch_add(work.arrivals, 1))
+
+
+@compiled
+def share_out(job: Job) -> None:
+    """Run all tasks, on up to `job.threads` threads."""
+    work = local(Work)
+    work.job = addressof(job)
+    work.arrivals.value = 0
+    for number in range(job.threads):
+        work.stretches[number].next_task.value = job.tasks * number // job.threads
+        work.stretches[number].end = job.tasks * (number + 1) // job.threads
+    if job.foreign_team and not TEAM.forked:  # an OpenMP team hangs in a forked child
+        _gomp_parallel(job.foreign_team, address_of(_work_on_arrival), addressof(work), 0, 0)
+    elif exchange(TEAM.taken, 1):
+        _work(work, 0)
+    else:
+        _lead(work, job)
+        exchange(TEAM.taken, 0)

@@ -1,0 +1,1 @@
+"""Plain Python and NumPy: specs, rules, moves, errors and settings."""

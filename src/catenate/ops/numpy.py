@@ -1,0 +1,121 @@
+"""NumPy arrays, and whatever NumPy would turn into one."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+
+from catenate.adapters.numpy import NUMPY
+from catenate.core import rules
+from catenate.core.errors import Cause, Refusal
+from catenate.core.operands import Operands
+from catenate.core.spec import Spec, Status
+from catenate.ops.arrays import ArrayFamily
+from catenate.ops.calls import JoinCall, SplitCall
+from catenate.ops.families import join_again, split_again
+from catenate.planning import layout
+from catenate.planning.recipe import memory_order
+
+_SCALARS = (bool, int, float, complex)
+
+
+def _is_foreign(array: Any) -> bool:
+    """Whether its type has a say in what NumPy's functions return. A memory map has none."""
+    return type(array) not in (np.ndarray, np.memmap) and hasattr(array, "__array_function__")
+
+
+def _as_arrays(call: JoinCall) -> list[Any]:
+    """Where a call broadcasts, Python's scalars take the dtype of the arrays, as in NumPy's arithmetic."""
+    arrays = [each if type(each) in _SCALARS or isinstance(each, Spec) else np.asarray(each) for each in call.arrays]
+    dtypes = {each.dtype for each in arrays if type(each) not in _SCALARS} if call.options.broadcast else set()
+    numeric = all(dtype.kind in "biufc" for dtype in dtypes)
+    for index, each in enumerate(arrays):
+        if type(each) in _SCALARS:
+            try:
+                arrays[index] = np.asarray(each, np.result_type(*dtypes, each) if numeric else None)
+            except OverflowError as error:
+                raise ValueError(f"input {index} is {each}, which the other inputs' dtype cannot hold") from error
+        elif call.arrays[index] is None and call.form <= rules.STACK:
+            raise Refusal(Cause.SHAPE, f"input {index} is None, but must be an array")
+    return arrays
+
+
+class NumPyFamily(ArrayFamily):
+    def spec(self, array: Any) -> Spec:
+        return super().spec(array if isinstance(array, np.ndarray | Spec) else np.asarray(array))
+
+    def validate(self, call: JoinCall) -> Status:
+        return super().validate(call._replace(arrays=_as_arrays(call)))
+
+    def join(self, call: JoinCall) -> Any:
+        kinds = {type(each): each for each in [*call.arrays, call.out]}
+        if Spec in kinds:
+            raise TypeError("a Spec has no data to join; use validate or plan")
+        if any(map(_is_foreign, kinds.values())):
+            return self.hand_over_join(call, "an array is of a subclass or overrides NumPy's functions")
+        if call.form == rules.FLAT and kinds.keys() & _SCALARS:
+            return self.hand_over_join(call, "Python scalars have promotion rules of their own")
+        if type(call.out) is np.memmap:
+            join_again(call._replace(out=np.asarray(call.out)))
+            return call.out
+        if any(type(each) is not np.ndarray for each in call.arrays):
+            return join_again(call._replace(arrays=_as_arrays(call)))
+        return super().join(call)
+
+    def hand_over_join(self, call: JoinCall, reason: object) -> Any:
+        self.note_hand_over(call, reason)
+        options, out = call.options, call.out
+        keywords: dict[str, Any] = {} if call.form > rules.FLAT else {"axis": call.axis}
+        keywords |= {name: value for name, value in options.changed.items() if name in ("dtype", "casting")}
+        function = getattr(np, "concatenate" if call.name == "concat" else call.name)
+        if out is None:
+            result = function(call.arrays, **keywords)
+            return result if options.order == "K" else self._reordered(result, call)
+        if not isinstance(out, np.ndarray):
+            return function(call.arrays, out=out, **keywords)
+        # NumPy may fail half way, or read an input that it has overwritten.
+        self.check_out(out, "out")
+        out[...] = function(call.arrays, out=np.empty_like(out), **keywords)
+        return out
+
+    def _reordered(self, result: Any, call: JoinCall) -> Any:
+        spec = layout.arranged(
+            result.shape, result.dtype, "cpu", Operands(), memory_order(NUMPY, call.options, result.ndim)
+        )
+        axes = np.argsort([-stride for stride in spec.byte_strides], stable=True)
+        return result.transpose(axes).copy().transpose(np.argsort(axes))
+
+    def split(self, call: SplitCall) -> list[Any]:
+        if _is_foreign(call.whole):
+            return self.hand_over_split(call, "the array is of a subclass or overrides NumPy's functions")
+        if type(call.whole) is not np.ndarray:
+            return split_again(call._replace(whole=np.asarray(call.whole)))
+        return super().split(call)
+
+    def hand_over_split(self, call: SplitCall, reason: object) -> list[Any]:
+        self.note_hand_over(call, reason)
+        specs, outs, requests = self.checked_outs(call)
+        axis = (call.axis or 0) % call.whole.ndim
+        lengths = [
+            1
+            if call.form == rules.UNSTACK
+            else np.prod(spec.shape, dtype=int)
+            if call.axis is None
+            else spec.shape[axis]
+            for spec in specs
+        ]
+        pieces = []
+        for spec, request, end, length in zip(specs, requests, itertools.accumulate(lengths), lengths):
+            view = call.whole[(slice(None),) * axis + (slice(end - length, end),)].reshape(spec.shape)
+            pieces.append(None if request == "null" else view.astype(spec.dtype, order="C"))
+        for index, (out, request) in enumerate(zip(outs, requests)):
+            if out is not None:
+                out[...] = out + pieces[index] if request == "add" else pieces[index]
+                pieces[index] = out
+        return pieces
+
+    def shape(self, array: Any) -> tuple[int, ...]:
+        return tuple(np.shape(array))
+
+
+FAMILY = NumPyFamily(NUMPY)

@@ -1,0 +1,1 @@
+"""From specs and options to cached programs of moves."""

@@ -1,0 +1,145 @@
+"""Connects public functions, plans and array libraries to the compiled entry."""
+
+import ctypes
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from catenate.adapters.adapter import Adapter
+from catenate.backends.cpu.entry import arguments, cpython
+from catenate.backends.cpu.entry.join import enter_join
+from catenate.backends.cpu.entry.library import LIBRARIES
+from catenate.backends.cpu.entry.recipes import Recipe
+from catenate.backends.cpu.executable import kernel_number, launch_number
+from catenate.backends.cpu.kernels.conversions import converters
+from catenate.core import rules
+from catenate.core.errors import Unserved
+from catenate.core.options import ANY_STRATEGY, Options, Pad, Strategy, one_of
+from catenate.core.records import keep_forever
+from catenate.core.shortcut import Redirectable
+from catenate.core.spec import Spec
+from catenate.jit import loader
+from catenate.planning import recipe as recipes
+from catenate.planning.layout import DTYPE, operand_table
+
+_MOST_RECIPES = 1024
+_OPTION_NAMES = arguments.NAMES[arguments.FIRST_OPTION :]
+
+_admitted: set[Adapter] = set()
+
+
+def _is_safe_key(adapter: Adapter, value: Any) -> bool:
+    """Whether every option that equals `value` acts the same, now and later."""
+    if isinstance(value, np.dtype):
+        return False if value.metadata or value.fields else adapter.is_cacheable(adapter.dtype(value))
+    if isinstance(value, np.floating):
+        return bool(value != 0)
+    immutable = isinstance(value, int | float | str | tuple | type | Pad | np.integer | None)
+    return immutable or type(value).__name__ == "dtype"
+
+
+def _recipe(adapter: Adapter, form: int, rank: int, axis: int, whole: Any, dtypes: Any, *values: Any) -> Any:
+    given = {name: value for name, value in zip(_OPTION_NAMES, values) if value is not None}
+    if not all(_is_safe_key(adapter, value) for value in (whole, *dtypes, *values)):
+        raise Unserved("an option cannot be a key")
+    request = one_of(given.pop("req", "write"), "req", ("write", "add"))
+    options = Options(**given).checked()
+    options = options._replace(dtype=None if options.dtype is None else adapter.dtype(options.dtype))
+    if options.broadcast and (given["broadcast"] is not True or form == rules.FLAT):
+        raise Unserved("only broadcast=True on an axis is compiled")
+    record = Recipe()
+    if form == rules.SPLIT:
+        dtype = whole if options.dtype is None else adapter.promote([whole], options.dtype)
+        dtypes = dtypes if options.dtype is None else [dtype]
+        for each in dtypes:
+            recipes.check_piece_dtype(adapter, whole, each, 0)
+        recipe = recipes.split_recipe(adapter, whole, dtypes, request)
+    else:
+        dtype = recipes.result_dtype(adapter, dtypes, whole, options)
+        recipe = recipes.join_recipe(adapter, dtypes, dtype, options)
+        record.memory_order = recipes.memory_order(adapter, options, 1 if form == rules.FLAT else rank)
+        record.padded = recipes.padded_axes(options.pad, form, rank, axis)
+    if options.pad is not None:
+        record.pad_at_start, record.multiple_of = options.pad.side == "start", options.pad.multiple_of
+    table, fill = converters(recipe.transforms), ctypes.create_string_buffer(recipe.fill)
+    record.dtype, record.item = id(dtype), dtype.itemsize
+    record.converters, record.fill = ctypes.addressof(table), ctypes.addressof(fill)
+    record.transforms = (ctypes.c_int64 * len(recipe.choices))(*recipe.choices)
+    return ctypes.addressof(record), record, dtype, table, fill
+
+
+@functools.cache
+def _is_usable() -> bool:
+    return cpython.layouts_match()
+
+
+def admit(adapter: Adapter) -> bool:
+    """Let the compiled entry read a library's arrays. True if that is new."""
+    if adapter in _admitted or not _is_usable():
+        return False
+    with loader.LOCK:
+        library = None if adapter in _admitted else adapter.entry_library()
+        if library is not None:
+            cached = functools.lru_cache(_MOST_RECIPES, typed=True)(functools.partial(_recipe, adapter))
+            library.recipes = id(keep_forever(cached))
+            LIBRARIES.rows[LIBRARIES.count] = library
+            LIBRARIES.count += 1
+        _admitted.add(adapter)
+    return library is not None
+
+
+def _entry(form: int) -> int:
+    if form < rules.SPLIT:
+        return loader.address(enter_join)
+    from catenate.backends.cpu.entry.split import enter_split
+
+    return loader.address(enter_split)
+
+
+def attach(
+    function: Redirectable,
+    fallback: Callable[..., Any],
+    form: int,
+    presets: Mapping[str, Any] | None = None,
+    strategy: Strategy = ANY_STRATEGY,
+    expected: Sequence[Spec] = (),
+) -> bool:
+    """Send calls of `function` to the compiled entry, and those that it declines to `fallback`. True if new."""
+    if function._entry or not _is_usable():
+        return False
+    signature = arguments.Signature(id(fallback), form, kernel=kernel_number(strategy), launch=launch_number(strategy))
+    for position, (name, parameter) in enumerate(inspect.signature(fallback).parameters.items()):
+        slot = arguments.NAMES.index(name) if name in arguments.NAMES else arguments.ARRAYS
+        signature.keywords |= (name in arguments.NAMES) << slot
+        if parameter.kind != parameter.KEYWORD_ONLY:
+            signature.positional_slots[position] = slot
+            signature.positional_count += 1
+    for name, value in (presets or {}).items():
+        signature.presets[arguments.NAMES.index(name)] = id(value)
+    table = None
+    if expected:
+        table, signature.expected = operand_table(expected, max(spec.ndim for spec in expected))
+        table[:, DTYPE] = [id(spec.dtype) for spec in expected]
+    entry = _entry(form)
+    with loader.LOCK:
+        if not function._entry:
+            vars(function)["_pointed_to"] = signature, fallback, presets, expected, table
+            function._context, function._entry = ctypes.addressof(signature), entry
+    return True
+
+
+@contextmanager
+def entry_off() -> Iterator[None]:
+    """Make the compiled entry decline every call, to test the ordinary path."""
+    types = [library.array_type for library in LIBRARIES.rows]
+    for library in LIBRARIES.rows:
+        library.array_type = 0
+    try:
+        yield
+    finally:
+        for library, array_type in zip(LIBRARIES.rows, types):
+            library.array_type = library.array_type or array_type
