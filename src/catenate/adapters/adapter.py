@@ -71,8 +71,24 @@ class Adapter(ABC):
     def address(self, array: Any) -> int:
         """Where the first element lies, in an address space that all arrays of one device share."""
 
-    @abstractmethod
-    def allocate(self, spec: Spec, like: Any) -> Any: ...
+    def allocate(self, spec: Spec, like: Any) -> Any:
+        """A new array on the device of `like`. A large one gets pooled or huge pages, as in the compiled entry."""
+        from catenate.backends.cpu.entry.allocation import allocate_through
+
+        library = self.entry_library()
+        array = library and allocate_through(library, spec)
+        return self.allocate_plainly(spec, like) if array is None else array
+
+    def allocate_plainly(self, spec: Spec, like: Any) -> Any:
+        raise NotImplementedError
+
+    def view(self, array: Any, spec: Spec, offset: int = 0) -> Any:
+        """A view of the same dtype, whose first element lies `offset` bytes after that of `array`."""
+        raise NotImplementedError
+
+    def owner(self, array: Any) -> Any:
+        """The object that keeps the array's memory alive."""
+        raise NotImplementedError
 
     @abstractmethod
     def is_writable(self, array: Any) -> bool: ...

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from catenate.adapters.adapter import Adapter
 from catenate.core.errors import Cause, Refusal
@@ -67,12 +68,17 @@ class NumPyAdapter(Adapter):
     def address(self, array: Any) -> int:
         return int(array.ctypes.data)
 
-    def allocate(self, spec: Spec, like: Any) -> Any:
-        from catenate.backends.cpu.entry.allocation import allocate_through
+    def allocate_plainly(self, spec: Spec, like: Any) -> Any:
+        return np.ndarray(spec.shape, spec.dtype, strides=spec.strides)
 
-        library = self.entry_library()
-        array = library and allocate_through(library, spec)
-        return np.ndarray(spec.shape, spec.dtype, strides=spec.strides) if array is None else array
+    def view(self, array: Any, spec: Spec, offset: int = 0) -> Any:
+        start = as_strided(array, (2,), (offset,))[1:] if offset else array
+        return as_strided(start, spec.shape, spec.byte_strides)
+
+    def owner(self, array: Any) -> Any:
+        while getattr(array, "base", None) is not None:
+            array = array.base
+        return array
 
     def scratch(self, spec: Spec, queue: Any) -> Any:
         low, end = spec.span

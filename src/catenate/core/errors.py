@@ -8,6 +8,7 @@ class Cause(Enum):
     AXIS = auto()
     SHAPE = auto()
     CAST = auto()
+    DEVICE = auto()
     READ_ONLY = auto()
 
 

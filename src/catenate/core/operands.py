@@ -39,6 +39,7 @@ class Operands(Record):
     dense: bool  # every row is known to be C-contiguous
     dtype: int  # in the compiled entry, the dtype of every row if they are `uniform`
     uniform: bool
+    tracked: bool  # in the compiled entry, whether any row needs a gradient
 
 
 OPERAND_HEADER_WORDS = 6
@@ -152,5 +153,5 @@ def insert_axis(operand: Operand, position: int) -> None:
         operand.axes[k].extent = operand.axes[k - 1].extent
         operand.axes[k].stride = operand.axes[k - 1].stride
     operand.axes[position].extent = 1
-    operand.axes[position].stride = 0
+    operand.axes[position].stride = operand.item
     operand.rank += 1

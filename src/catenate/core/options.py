@@ -49,10 +49,8 @@ class Pad:
     def __init__(
         self, value: Any, axes: int | Iterable[int] | None = None, side: str = "end", multiple_of: int = 1
     ) -> None:
-        if getattr(value, "ndim", 0) or isinstance(value, list | dict | set | None):
-            raise TypeError(f"pad is {value!r}, but must be a single value")
-        if getattr(value, "ndim", None) == 0 and not isinstance(value, numbers.Number):
-            value = value[()] if hasattr(value, "__array_interface__") else value.item()
+        if not isinstance(value, numbers.Number | str | bytes):
+            value = _single(value, "pad")
         if axes is not None:
             axes = tuple(as_integer(k, "a pad axis") for k in (axes if isinstance(axes, Iterable) else [axes]))
         if not 1 <= as_integer(multiple_of, "multiple_of") < 1 << 62:
@@ -79,10 +77,19 @@ class Pad:
         return self._key
 
 
-def _number(value: Any, name: str) -> Number:
+def _single(value: Any, name: str) -> Any:
+    """What an array of no axes holds."""
+    if getattr(value, "ndim", 0) or isinstance(value, list | dict | set | None):
+        raise TypeError(f"{name} holds {value!r}, but must hold a single value")
     if getattr(value, "requires_grad", False):
         raise TypeError(f"{name} holds a tensor that requires gradients, but is treated as a constant")
-    value = value.item() if getattr(value, "ndim", None) == 0 else value
+    return value[()] if hasattr(value, "__array_interface__") else value.item() if hasattr(value, "ndim") else value
+
+
+def _number(value: Any, name: str) -> Number:
+    if isinstance(value, int | float) and type(value) in (int, float):
+        return value
+    value = _single(value, name)
     if not isinstance(value, numbers.Real):
         raise TypeError(f"{name} holds {value!r}, but must hold real numbers")
     return int(value) if isinstance(value, numbers.Integral) else float(value)
@@ -91,8 +98,8 @@ def _number(value: Any, name: str) -> Number:
 def _factors(value: Any, name: str) -> Factors:
     if value is None:
         return None
-    if isinstance(value, Iterable) and not isinstance(value, str) and getattr(value, "ndim", 1) != 0:
-        return tuple(_number(each, name) for each in value)
+    if isinstance(value, list | tuple | range) or (hasattr(value, "ndim") and value.ndim):
+        return tuple([_number(each, name) for each in value])
     return _number(value, name)
 
 
@@ -124,6 +131,11 @@ class Options(NamedTuple):
     @property
     def has_arithmetic(self) -> bool:
         return self.scales is not None or self.shifts is not None or self.clip is not None
+
+    @property
+    def casting_in_force(self) -> str:
+        """Arithmetic rounds and saturates, so by default it may also go from floats to integers."""
+        return "unsafe" if self.has_arithmetic and self.casting == "same_kind" else self.casting
 
     @property
     def changed(self) -> dict[str, Any]:

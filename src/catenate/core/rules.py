@@ -218,34 +218,51 @@ def _sort_like_numpy(pieces: Operands, rank: int, order: Words) -> None:
 
 
 @compiled
-def _looks_channels_last(piece: Operand) -> bool:
+def _looks_channels_last(piece: Operand, rank: int, hidden: int) -> bool:
     """PyTorch's guess from strides alone, which settles ambiguous ones in favour of C order."""
-    channels = piece.axes[1]
-    least = channels.stride
-    if least == 0:
-        return False
-    for step in range(piece.rank):
-        k = 1 if step == 0 else 0 if step == piece.rank - 1 else piece.rank - step
-        axis = piece.axes[k]
-        if axis.extent == 0 or axis.stride < least or (k == 0 and least == channels.stride):
+    channel_stride = piece.axes[1 + (hidden <= 1)].stride
+    least = channel_stride
+    for step in range(rank):
+        k = 1 if step == 0 else 0 if step == rank - 1 else rank - step
+        axis = piece.axes[k + (hidden <= k)]
+        if least == 0 or axis.extent == 0 or axis.stride < least or (k == 0 and least == channel_stride):
             return False
         least = axis.stride * axis.extent
     return True
 
 
 @compiled
-def _all_channels_last(pieces: Operands, rank: int) -> bool:
+def _sort_like_torch(pieces: Operands, rank: int, added: int, order: Words) -> None:
+    """Channels last if every piece is. PyTorch stacks by joining on the next axis and then cutting that in two."""
+    hidden = added if added < rank - 1 else MAX_RANK
+    rank -= hidden < MAX_RANK
     if rank < 4 or rank > 5:
-        return False
-    for index in range(pieces.count):  # noqa: SIM110 - generators do not compile
-        if not _looks_channels_last(operand_at(pieces, index)):
-            return False
-    return True
+        return
+    for index in range(pieces.count):
+        if not _looks_channels_last(operand_at(pieces, index), rank, hidden):
+            return
+    position = 0
+    for step in range(rank):
+        k = 0 if step == 0 else 1 if step == rank - 1 else step + 1
+        for axis in range(k + (hidden < k), k + (hidden <= k) + 1):
+            order[position] = axis
+            position += 1
 
 
 @inlined
-def arrange(whole: Operand, pieces: Operands, memory_order: int) -> None:
-    """Set the strides of `whole`, whose extents and item size are known."""
+def added_axis(seam: Seam) -> int:
+    return seam.axis if seam.form == STACK else MAX_RANK
+
+
+@inlined
+def repays_autograd(size: int, count: int) -> bool:
+    """Whether the engine saves more on a join than a Python autograd function costs."""
+    return size >= (4 << 20) + (64 << 10) * count
+
+
+@inlined
+def arrange(whole: Operand, pieces: Operands, memory_order: int, added: int) -> None:
+    """Set the strides of `whole`, whose extents and item size are known. `added` is the `added_axis`."""
     rank = whole.rank
     order = local(AxisOrder)  # from the slowest axis to the fastest
     for k in range(rank):
@@ -253,7 +270,9 @@ def arrange(whole: Operand, pieces: Operands, memory_order: int) -> None:
     if memory_order == LIKE_NUMPY:
         if not pieces.dense:
             _sort_like_numpy(pieces, rank, order)
-    elif memory_order == CHANNELS_LAST or (memory_order == LIKE_TORCH and _all_channels_last(pieces, rank)):
+    elif memory_order == LIKE_TORCH:
+        _sort_like_torch(pieces, rank, added, order)
+    elif memory_order == CHANNELS_LAST:
         for k in range(1, rank):
             order[k] = k + 1 if k < rank - 1 else 1
     stride = whole.item

@@ -68,7 +68,7 @@ class ArrayFamily(Family):
         if not self.adapter.is_array(out):
             raise TypeError(f"{name} is of type {type(out).__name__}, but must be a {self.name} array")
         if not self.adapter.is_writable(out):
-            raise Refusal(Cause.READ_ONLY, f"{name} is read-only")
+            raise Refusal(Cause.READ_ONLY, f"{name} is read-only, or several of its elements share memory")
 
     def _range(self, array: Any, spec: Spec) -> tuple[int, int]:
         low, end = spec.span
@@ -129,7 +129,7 @@ class ArrayFamily(Family):
             kinds = {
                 each: each.dtype if adapter.is_inexact(each.dtype) else whole.dtype for each in dict.fromkeys(inputs)
             }
-            dense = {each: layout.dense_like(adapter, each, dtype, whole.device) for each, dtype in kinds.items()}
+            dense = {each: layout.dense_like(each, dtype, whole.device) for each, dtype in kinds.items()}
             return [dense[each] for each in inputs]
         assert call.axis is not None
         before, after = whole.shape[: call.axis], whole.shape[call.axis + 1 :]
@@ -158,7 +158,9 @@ class ArrayFamily(Family):
                     message = f"out[{index}] has shape {given.shape}, but the piece has shape {specs[index].shape}"
                     raise Refusal(Cause.SHAPE, message)
                 if given.device != whole.device:
-                    raise ValueError(f"out[{index}] is on device {given.device}, but the array is on {whole.device}")
+                    raise Refusal(
+                        Cause.DEVICE, f"out[{index}] is on device {given.device}, but the array is on {whole.device}"
+                    )
                 check_piece_dtype(self.adapter, whole.dtype, given.dtype, index)
                 specs[index] = given
         return specs, outs, tuple(requests)

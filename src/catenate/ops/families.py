@@ -1,5 +1,6 @@
 """Kinds of array, and the table that finds the code for each without importing its library."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from importlib import import_module
@@ -18,6 +19,14 @@ from catenate.ops.calls import JoinCall, SplitCall
 
 # The first row whose class is among an array's base classes names the module that holds its FAMILY.
 TABLE = (
+    ("torch.Tensor", "catenate.ops.torch"),
+    ("jax.Array", "catenate.ops.jax"),
+    ("jax._src.core.Tracer", "catenate.ops.jax"),
+    ("jaxlib._jax.ArrayImpl", "catenate.ops.jax"),
+    ("paddle.Tensor", "catenate.ops.paddle"),
+    ("paddle.base.libpaddle.pir.Value", "catenate.ops.paddle"),
+    ("scipy.sparse._base._spbase", "catenate.ops.scipy"),
+    ("numpy.generic", ""),
     ("numpy.ma.MaskedArray", "catenate.ops.masked"),
     ("numpy.ndarray", "catenate.ops.numpy"),
 )
@@ -73,7 +82,8 @@ def _family_of_type(kind: type) -> Family | None:
     """None for lists, scalars and whatever else NumPy would turn into an array."""
     if kind not in _by_type:
         bases = {f"{base.__module__}.{base.__name__}" for base in kind.__mro__}
-        module = next((module for name, module in TABLE if name in bases), None)
+        standard = "catenate.ops.namespace" if hasattr(kind, "__array_namespace__") else ""
+        module = next((module for name, module in TABLE if name in bases), standard)
         if len(_by_type) > 1024:
             _by_type.clear()
         _by_type[kind] = _load(module) if module else None
@@ -91,6 +101,11 @@ def _family_of_one(array: Any) -> Family | None:
 
 
 def family_of(arrays: Sequence[Any]) -> Family:
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.compiler.is_compiling() and any(isinstance(x, torch.Tensor) for x in arrays):
+        from catenate.ops import torch_operators
+
+        return torch_operators.FAMILY
     samples = {
         (type(array), array.dtype, array.device) if isinstance(array, Spec) else type(array): array for array in arrays
     }
@@ -122,9 +137,7 @@ def worded(error: Exception, operation: str, family: Family | None) -> Exception
     message = f"{operation}: {str(error).removeprefix(operation + ': ')}"
     if isinstance(error, Refusal):
         return (family.adapter if family else NUMPY).error(error, message)
-    if type(error) in (ValueError, TypeError):
-        error.args = (message,)
-    return error
+    return type(error)(message) if type(error) in (ValueError, TypeError) else error
 
 
 def join_again(call: JoinCall) -> Any:

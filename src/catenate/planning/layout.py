@@ -41,23 +41,25 @@ def check_size(spec: Spec, what: str) -> None:
         raise Refusal(Cause.SHAPE, message)
 
 
-def arranged(shape: tuple[Any, ...], dtype: Any, device: str, pieces: Operands, order: int) -> Spec:
+def arranged(
+    shape: tuple[Any, ...], dtype: Any, device: str, pieces: Operands, order: int, added: int = MAX_RANK
+) -> Spec:
     spec = Spec.of(shape, dtype, None, device)
     check_size(spec, "the result")
     if None in shape:
         return spec
     whole = spec.as_operand()
-    rules.arrange(whole, pieces, order)
+    rules.arrange(whole, pieces, order, added)
     return Spec.of(shape, dtype, tuple(axis.stride for axis in whole.axes[: whole.rank]), device)
 
 
-def dense_like(adapter: Adapter, spec: Spec, dtype: Any, device: str) -> Spec:
+def dense_like(spec: Spec, dtype: Any, device: str) -> Spec:
     """A spec with no gaps, whose axes lie in the order of `spec`'s."""
     if spec.strides is None:
         return Spec.of(spec.shape, dtype, None, device)
     operand, itself = spec.as_operand(), Operands()
     table_of(itself, operand)
-    return arranged(spec.shape, dtype, device, itself, adapter.memory_order)
+    return arranged(spec.shape, dtype, device, itself, rules.LIKE_NUMPY)
 
 
 class Joint(NamedTuple):
@@ -167,11 +169,15 @@ def resolve(
         ("out", out),
     ]:
         if spec is not None and spec.device != device:
-            raise ValueError(f"{name} is on device {spec.device}, but input 0 is on {device}")
+            raise Refusal(Cause.DEVICE, f"{name} is on device {spec.device}, but input 0 is on {device}")
     shape = joint.shape if out is None else merged_shape(joint.shape, out.shape, "out")
     dtype = result_dtype(adapter, [spec.dtype for spec in inputs], out and out.dtype, options)
     if options.pad is not None and adapter.is_plain_data(dtype):
         fill_bytes(adapter, options.pad.value, dtype)
     order = memory_order(adapter, options, len(shape))
-    output = arranged(shape, dtype, device, joint.pieces, order) if out is None else out._replace(shape=shape)
+    output = (
+        arranged(shape, dtype, device, joint.pieces, order, rules.added_axis(joint.seam))
+        if out is None
+        else out._replace(shape=shape)
+    )
     return Layout(joint, inferred_inputs(inputs, joint.seam, shape, "out"), output)

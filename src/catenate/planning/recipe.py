@@ -30,22 +30,27 @@ def result_dtype(adapter: Adapter, dtypes: Sequence[Any], out_dtype: Any, option
     if out_dtype is not None and options.dtype is not None:
         raise TypeError("out and dtype cannot both be given")
     dtype = out_dtype if out_dtype is not None else adapter.promote(dtypes, options.dtype)
-    # Arithmetic rounds and saturates, so by default it may also go from floats to integers.
-    casting = "unsafe" if options.has_arithmetic and options.casting == "same_kind" else options.casting
+    casting = options.casting_in_force
     for source in dict.fromkeys(dtypes):
         if not adapter.can_cast(source, dtype, casting):
             message = f"input {dtypes.index(source)} has dtype {source}, which cannot be cast to {dtype}"
             raise Refusal(Cause.CAST, f"{message} under the rule {casting!r}")
     for name in ("scales", "shifts"):
-        factors = per_input(getattr(options, name), name, len(dtypes))
-        if out_dtype is None and options.dtype is None and not adapter.is_inexact(dtype):
-            for index, factor in enumerate(factors):
-                if factor is not None and not is_whole(factor):
-                    raise TypeError(
-                        f"input {index} has dtype {dtypes[index]} and {name} gives it {factor}, so the result"
-                        f" would be rounded to {dtype}; pass dtype or out to choose the result's dtype"
-                    )
+        per_input(getattr(options, name), name, len(dtypes))
+    if out_dtype is None and options.dtype is None and not adapter.is_inexact(dtype):
+        check_factors(dtypes, dtype, options)
     return dtype
+
+
+def check_factors(dtypes: Sequence[Any], dtype: Any, options: Options) -> None:
+    """Refuse fractions where the result is an integer only by promotion."""
+    for name, factors in (("scales", options.scales), ("shifts", options.shifts)):
+        for index, factor in enumerate(() if factors is None else per_input(factors, name, len(dtypes))):
+            if not is_whole(factor):
+                raise TypeError(
+                    f"input {index} has dtype {dtypes[index]} and {name} gives it {factor}, so the result"
+                    f" would be rounded to {dtype}; pass dtype or out to choose the result's dtype"
+                )
 
 
 def memory_order(adapter: Adapter, options: Options, rank: int) -> int:

@@ -135,11 +135,8 @@ def attach(
 @contextmanager
 def entry_off() -> Iterator[None]:
     """Make the compiled entry decline every call, to test the ordinary path."""
-    types = [library.array_type for library in LIBRARIES.rows]
-    for library in LIBRARIES.rows:
-        library.array_type = 0
+    LIBRARIES.off = True
     try:
         yield
     finally:
-        for library, array_type in zip(LIBRARIES.rows, types):
-            library.array_type = library.array_type or array_type
+        LIBRARIES.off = False

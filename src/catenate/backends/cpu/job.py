@@ -35,7 +35,7 @@ class Job(Record):
     kernel: int  # forced, or ANY_KERNEL
     launch: int
     threads: int  # the most allowed; once scheduled, the number wanted
-    foreign_team: int  # the address of a `GOMP_parallel` to use in place of our own helpers, or 0
+    foreign_team: int  # the address of another library's parallel loop to use in place of our own helpers, or 0
     untouched: bool  # the target's pages have never been written
     streaming: bool
     bands: int  # the schedule: an address, a count, and the tasks in all bands

@@ -5,13 +5,13 @@ little larger than the last still finds one. Idle blocks beyond the limit go bac
 """
 
 import mmap as flags
-from ctypes import Array, addressof
+from ctypes import Array, addressof, c_int8
 from typing import Annotated
 
 from catenate.backends.cpu.job import LIMITS
-from catenate.backends.cpu.system import LINE, bit_length, madvise, mmap, munmap
+from catenate.backends.cpu.system import LINE, bit_length, madvise, mincore, mmap, munmap
 from catenate.core import settings
-from catenate.core.records import Record, at, compiled, inlined, offset_of, record, unit
+from catenate.core.records import Record, at, compiled, inlined, local, offset_of, record, unit
 from catenate.jit.declare import shared
 from catenate.jit.loader import native
 
@@ -19,7 +19,7 @@ SMALLEST_POOLED = 64 << 10  # the C library recycles smaller blocks well
 
 _HEADER = LINE
 _PAGE = flags.PAGESIZE
-_HUGE_PAGE = 2 << 20
+HUGE_PAGE = 2 << 20
 _LARGEST = 1 << 56
 _PROTECTION = flags.PROT_READ | flags.PROT_WRITE
 _MAPPING = flags.MAP_PRIVATE | flags.MAP_ANONYMOUS
@@ -91,14 +91,14 @@ def _drop_spare() -> None:
 def _carve(size: int) -> int:
     if POOL.spare + size > POOL.spare_end:
         _drop_spare()
-        length = size + (-size & _HUGE_PAGE - 1)
-        start = mmap(0, length + _HUGE_PAGE, _PROTECTION, _MAPPING, -1, 0)
+        length = size + (-size & HUGE_PAGE - 1)
+        start = mmap(0, length + HUGE_PAGE, _PROTECTION, _MAPPING, -1, 0)
         if start == -1:
             return 0
-        lead = -start & _HUGE_PAGE - 1
+        lead = -start & HUGE_PAGE - 1
         if lead:
             munmap(start, lead)
-        munmap(start + lead + length, _HUGE_PAGE - lead)
+        munmap(start + lead + length, HUGE_PAGE - lead)
         madvise(start + lead, length, _ASK_FOR_HUGE_PAGES)
         POOL.spare = start + lead
         POOL.spare_end = POOL.spare + length
@@ -139,6 +139,19 @@ def take(size: int) -> int:
     at(Block, address).size = size
     POOL.untouched = address + _HEADER
     return address + _HEADER
+
+
+Residence = c_int8 * 1
+
+
+@compiled
+def adopt(address: int, size: int) -> None:
+    """Ask for huge pages under a large block that another allocator has just mapped."""
+    residence = local(Residence)
+    middle = address + size // 2 & -_PAGE
+    if mincore(middle, _PAGE, addressof(residence)) == 0 and not residence[0] & 1:
+        madvise(address + _PAGE & -_PAGE, size - _PAGE, _ASK_FOR_HUGE_PAGES)
+        POOL.untouched = address
 
 
 @inlined

@@ -44,8 +44,7 @@ class Stretch(Record):
 @record
 class Work(Record):
     job: int
-    arrivals: Atomic
-    padding: Annotated[Words, 14]
+    padding: Annotated[Words, 15]
     stretches: Annotated[Array[Stretch], MAX_THREADS]
 
 
@@ -161,12 +160,12 @@ def _lead(work: Work, job: Job) -> None:
 
 
 @indirect
-def _gomp_parallel(routine: int, function: int, argument: int, threads: Int32, flags: Int32) -> None: ...
+def _parallel_for(routine: int, begin: int, end: int, grain: int, function: int, work: Work) -> Int32: ...
 
 
 @compiled
-def _work_on_arrival(work: Work) -> None:
-    _work(work, fetch_add(work.arrivals, 1))
+def _work_as_guest(begin: int, end: int, work: Work) -> None:
+    _work(work, begin)
 
 
 @compiled
@@ -174,12 +173,11 @@ def share_out(job: Job) -> None:
     """Run all tasks, on up to `job.threads` threads."""
     work = local(Work)
     work.job = addressof(job)
-    work.arrivals.value = 0
     for number in range(job.threads):
         work.stretches[number].next_task.value = job.tasks * number // job.threads
         work.stretches[number].end = job.tasks * (number + 1) // job.threads
     if job.foreign_team and not TEAM.forked:  # an OpenMP team hangs in a forked child
-        _gomp_parallel(job.foreign_team, address_of(_work_on_arrival), addressof(work), 0, 0)
+        _parallel_for(job.foreign_team, 0, job.threads, 1, address_of(_work_as_guest), work)
     elif exchange(TEAM.taken, 1):
         _work(work, 0)
     else:

@@ -15,9 +15,9 @@ from catenate.backends.cpu.entry.cpython import (
     PyEval_SaveThread,
     PyObject_Vectorcall,
 )
-from catenate.backends.cpu.entry.library import DECLINED, Library, describe
+from catenate.backends.cpu.entry.library import DECLINED, Library, describe, share_threads
 from catenate.backends.cpu.execute import execute
-from catenate.backends.cpu.job import Job, plain_job
+from catenate.backends.cpu.job import LIMITS, Job, plain_job
 from catenate.backends.cpu.pool import POOL, give_back, take
 from catenate.core.lowering import lower, size_moves
 from catenate.core.moves import move_bytes
@@ -48,6 +48,7 @@ class Call(Record):
     blocks: Annotated[Words, 8]  # taken from the pool
     library: int
     holds_pieces: bool
+    needs_python: bool  # the call was declined, but the engine should still have it
     recipe: int  # a Python object, or 0
     converters: int
     pieces: Operands
@@ -61,6 +62,8 @@ def begin_call(call: Call) -> None:
     call.block_count = 0
     call.holds_pieces = False
     call.recipe = 0
+    call.library = 0
+    call.needs_python = False
 
 
 @inlined
@@ -94,7 +97,7 @@ def describe_one(call: Call, array: Words, operand: Operand, like_dtype: int, wr
     table = local(Operands)
     table_of(table, operand)
     table.dtype = like_dtype
-    return describe(library_of(call).describe, array, table, writable) != DECLINED
+    return describe(library_of(call).describe, array, table, writable) != DECLINED and not table.tracked
 
 
 @inlined
@@ -102,11 +105,10 @@ def describe_all(call: Call, arrays: Words, count: int, table: Operands, like_dt
     """Rows are as short as the ranks allow, which a long list learns from its first array."""
     rank = _USUAL_RANK
     if count > _FEW_INPUTS:
-        first = local(Operand)
-        if not describe_one(call, arrays, first, 0, False):
-            return False
-        rank = first.rank
-    while rank < MAX_RANK and make_table(call, table, count, max(1, lifted_rank(call.seam.form, rank))):
+        table_of(table, local(Operand))
+        table.dtype = 0
+        rank = describe(library_of(call).describe, arrays, table, False)
+    while 0 <= rank < MAX_RANK and make_table(call, table, count, max(1, lifted_rank(call.seam.form, rank))):
         table.dtype = like_dtype
         largest = describe(library_of(call).describe, arrays, table, writable)
         if largest <= rank:
@@ -140,6 +142,8 @@ def move_pieces(call: Call, signature: Signature, split: bool) -> bool:
     if job.moves.address == 0:
         return False
     lower(pieces, call.seam, whole, split, job.moves)
+    if job.size >= LIMITS.first_cache and library_of(call).share_threads:
+        share_threads(library_of(call).share_threads, job)
     if job.size < _RELEASE_BYTES + _RELEASE_BYTES_PER_INPUT * pieces.count:
         return execute(job)
     hold_pieces(call)

@@ -34,11 +34,23 @@ from catenate.backends.cpu.entry.cpython import (
     new_reference,
     type_of,
 )
-from catenate.backends.cpu.entry.library import DECLINED, LIBRARIES, allocate, library_number
+from catenate.backends.cpu.entry.hand_over import hand_over
+from catenate.backends.cpu.entry.library import DECLINED, LIBRARIES, allocate, library_number, written
 from catenate.backends.cpu.entry.recipes import Recipe, fetch_recipe
-from catenate.core.operands import Operand, Operands, may_overlap, operand_at, same_shape
+from catenate.core.operands import Operand, Operands, element_count, may_overlap, operand_at, same_shape
 from catenate.core.records import WORD, Words, at, compiled, inlined, local, unit, words_at
-from catenate.core.rules import C_ORDER, CONCAT, FINE, FLAT, arrange, join_shape, lift, plain_seam
+from catenate.core.rules import (
+    C_ORDER,
+    CONCAT,
+    FINE,
+    FLAT,
+    added_axis,
+    arrange,
+    join_shape,
+    lift,
+    plain_seam,
+    repays_autograd,
+)
 
 
 @compiled
@@ -100,14 +112,19 @@ def _join(call: Call, signature: Signature, arguments: Words) -> int:
     joined = local(Operand) if out else whole
     if join_shape(pieces, call.seam, joined) != FINE:
         return 0
+    if pieces.tracked:
+        call.needs_python = repays_autograd(element_count(joined) * whole.item, pieces.count)
+        return 0
     if library.runs_python:
         hold_pieces(call)
     if out:
         if not same_shape(whole, joined) or may_overlap(pieces, whole):
             return 0
         result = new_reference(out)
+        if library.written:
+            written(library.written, out)
     else:
-        arrange(whole, pieces, C_ORDER if call.seam.form == FLAT else memory_order)
+        arrange(whole, pieces, C_ORDER if call.seam.form == FLAT else memory_order, added_axis(call.seam))
         result = allocate(library.allocate, whole)
     if result and not move_pieces(call, signature, False):
         Py_DecRef(result)
@@ -125,4 +142,6 @@ def enter_join(function: int, values: Words, count: int, names: int) -> int:
         begin_call(call)
         result = _join(call, signature, arguments)
         end_call(call)
+        if result == 0:
+            result = hand_over(call, signature, arguments)
     return result if result else decline(signature, values, count, names)

@@ -3,6 +3,7 @@
 from ctypes import Array
 from typing import Annotated
 
+from catenate.backends.cpu.job import Job
 from catenate.core.operands import Operand, Operands
 from catenate.core.records import Record, Words, inlined, record
 from catenate.jit.declare import indirect, shared
@@ -13,8 +14,13 @@ DECLINED = -1
 @record
 class Library(Record):
     array_type: int
+    other_type: int
     describe: int  # the addresses of functions with the signatures below
     allocate: int
+    written: int  # these two may be 0
+    share_threads: int
+    concat: int  # the library's own functions, where a declined call is best passed straight to them; or 0
+    stack: int
     memory_order: int
     recipes: int  # a Python callable: see `recipes.py`
     runs_python: bool  # whether allocating may run Python code, which could drop an input
@@ -33,9 +39,20 @@ def allocate(function: int, operand: Operand) -> int:
     """A new array with the operand's dtype and axes, which sets `operand.data`; or 0 with an exception."""
 
 
+@indirect
+def written(function: int, array: int) -> None:
+    """Tell the library that an array of the caller's has changed."""
+
+
+@indirect
+def share_threads(function: int, job: Job) -> None:
+    """Make a job keep to the library's threads."""
+
+
 @record
 class Libraries(Record):
     count: int
+    off: bool
     rows: Annotated[Array[Library], 8]
 
 
@@ -44,7 +61,7 @@ LIBRARIES = shared(Libraries)
 
 @inlined
 def library_number(array_type: int) -> int:
-    for number in range(LIBRARIES.count):
-        if LIBRARIES.rows[number].array_type == array_type:
+    for number in range(0 if LIBRARIES.off else LIBRARIES.count):
+        if LIBRARIES.rows[number].array_type == array_type or LIBRARIES.rows[number].other_type == array_type:
             return number
     return DECLINED

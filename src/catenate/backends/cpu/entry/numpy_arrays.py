@@ -166,6 +166,7 @@ def _describe(arrays: Words, table: Operands, writable: bool) -> int:
     dtype = 0
     item = 0
     table.uniform = True
+    table.tracked = False
     for index in range(table.count):
         array = at(Array, arrays[index])
         if array.head.type != NUMPY.array_type or (writable and array.flags & _WARN_ON_WRITE):

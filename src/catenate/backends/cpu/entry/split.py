@@ -40,15 +40,16 @@ from catenate.backends.cpu.entry.cpython import (
     new_reference,
     type_of,
 )
-from catenate.backends.cpu.entry.library import DECLINED, LIBRARIES, allocate, library_number
+from catenate.backends.cpu.entry.library import DECLINED, LIBRARIES, allocate, library_number, written
 from catenate.backends.cpu.entry.recipes import Recipe, fetch_recipe
-from catenate.core.operands import Operand, Operands, are_apart, may_overlap, operand_at, same_shape, table_of
+from catenate.core.operands import MAX_RANK, Operand, Operands, are_apart, may_overlap, operand_at, same_shape, table_of
 from catenate.core.records import Words, at, compiled, inlined, local, unit
 from catenate.core.rules import (
     C_ORDER,
     CONCAT,
     FINE,
     GRADIENT,
+    LIKE_NUMPY,
     MAX_PIECES,
     SPLIT,
     STACK,
@@ -159,12 +160,14 @@ def _gather_results(call: Call, form: int, outs: int, recipe: int) -> int:
         piece = operand_at(pieces, index)
         if outs:
             array = new_reference(piece.owner)
+            if library.written:
+                written(library.written, array)
         else:
             if recipe:
                 piece.dtype = at(Recipe, recipe).dtype
                 piece.item = at(Recipe, recipe).item
             table_of(itself, piece)
-            arrange(piece, itself, library.memory_order if form == GRADIENT and not pieces.dense else C_ORDER)
+            arrange(piece, itself, LIKE_NUMPY if form == GRADIENT and not pieces.dense else C_ORDER, MAX_RANK)
             array = allocate(library.allocate, piece)
         if array == 0:
             Py_DecRef(results)

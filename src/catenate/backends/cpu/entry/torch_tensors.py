@@ -1,0 +1,285 @@
+"""All that the compiled entry assumes of PyTorch.
+
+Shapes, allocation and threads go through its stable C interface. What that leaves out comes from a few exported
+C++ functions, and from the dispatch keys of a tensor, whose place is found by probing. If anything is missing
+there is no library, and tensors take the ordinary path.
+"""
+
+import ctypes
+from ctypes import addressof, c_int64
+from functools import cache
+from typing import Annotated, Any
+
+from catenate.backends.cpu.entry.cpython import (
+    Object,
+    PyDict_GetItem,
+    as_index,
+    type_of,
+)
+from catenate.backends.cpu.entry.library import DECLINED, Library
+from catenate.backends.cpu.job import Job
+from catenate.backends.cpu.pool import HUGE_PAGE, adopt
+from catenate.core.operands import MAX_RANK, Operand, Operands, element_count, is_dense, operand_at, set_axes
+from catenate.core.records import (
+    Int32,
+    Record,
+    Words,
+    compiled,
+    inlined,
+    keep_forever,
+    local,
+    record,
+    unit,
+    words_at,
+)
+from catenate.core.rules import LIKE_TORCH
+from catenate.jit import loader
+from catenate.jit.declare import address_of, indirect, shared
+
+_DTYPE_CODES = 64
+_CPU = 0
+_PROBED_WORDS = 24
+Extents = c_int64 * MAX_RANK
+
+_SYMBOLS = {
+    "get_dim": "aoti_torch_get_dim",
+    "get_sizes": "aoti_torch_get_sizes",
+    "get_strides": "aoti_torch_get_strides",
+    "get_dtype": "aoti_torch_get_dtype",
+    "get_storage_size": "aoti_torch_get_storage_size",
+    "get_const_data": "torch_get_const_data_ptr",
+    "get_mutable_data": "torch_get_mutable_data_ptr",
+    "empty_strided": "aoti_torch_empty_strided",
+    "delete_tensor": "aoti_torch_delete_tensor_object",
+    "grad_is_enabled": "aoti_torch_grad_mode_is_enabled",
+    "get_num_threads": "torch_get_num_threads",
+    "parallel_for": "torch_parallel_for",
+    "requires_grad": "_ZNK3c1010TensorImpl13requires_gradEv",
+    "bump_version": "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE",
+    "dispatch_mode_count": "_ZN3c104impl20TorchDispatchModeTLS9stack_lenEv",
+    "has_function_mode": "_ZN2at4impl27torch_function_mode_enabledEv",
+    "tracing_state": "_ZN5torch3jit6tracer15getTracingStateEv",
+    "wrap": "_Z16THPVariable_WrapRKN2at10TensorBaseE",
+}
+
+
+@record
+class Torch(Record):
+    get_dim: int
+    get_sizes: int
+    get_strides: int
+    get_dtype: int
+    get_storage_size: int
+    get_const_data: int
+    get_mutable_data: int
+    empty_strided: int
+    delete_tensor: int
+    grad_is_enabled: int
+    get_num_threads: int
+    parallel_for: int
+    requires_grad: int
+    bump_version: int
+    dispatch_mode_count: int
+    has_function_mode: int
+    tracing_state: int
+    wrap: int
+    tensor_type: int
+    parameter_type: int
+    keys_word: int  # where a TensorImpl keeps its dispatch keys
+    plain_keys: int  # those of a dense CPU tensor with no lazy bit and no wrapper
+    inference_keys: int
+    forward_ad: int  # the globals of that module, and the name of its level
+    level_name: int
+    dtypes: Annotated[Words, _DTYPE_CODES]  # objects, by code
+    items: Annotated[Words, _DTYPE_CODES]
+
+
+TORCH = shared(Torch)
+_HANDLE = ctypes.sizeof(Object)  # a tensor object holds its `at::Tensor` right after the header
+
+
+@indirect
+def _query(function: int, handle: int, answer: Words) -> Int32: ...
+@indirect
+def _ask(function: int, handle: int) -> int: ...
+@indirect
+def _empty_strided(
+    function: int, rank: int, shape: Words, strides: Words, dtype: Int32, device: Int32, index: Int32, handle: Words
+) -> Int32: ...
+
+
+Answer = c_int64 * 1
+
+
+@inlined
+def _get(function: int, handle: int) -> int:
+    answer = local(Answer)
+    answer[0] = 0
+    _query(function, handle, answer)
+    return answer[0]
+
+
+@inlined
+def _is_true(function: int, handle: int) -> bool:
+    return _ask(function, handle) & 0xFF != 0
+
+
+@compiled
+def _is_watched() -> bool:
+    """Whether a tracer, a mode or forward differentiation would miss a raw write."""
+    return (
+        _ask(TORCH.dispatch_mode_count, 0) != 0
+        or _is_true(TORCH.has_function_mode, 0)
+        or words_at(_ask(TORCH.tracing_state, 0))[0] != 0
+        or as_index(PyDict_GetItem(TORCH.forward_ad, TORCH.level_name)) >= 0
+    )
+
+
+@compiled
+def _repeats_elements(operand: Operand) -> bool:
+    for k in range(operand.rank):  # noqa: SIM110 - generators do not compile
+        if operand.axes[k].stride == 0 and operand.axes[k].extent > 1:
+            return True
+    return False
+
+
+@compiled
+def _describe(arrays: Words, table: Operands, writable: bool) -> int:
+    if _is_watched():
+        return DECLINED
+    tracks = _is_true(TORCH.grad_is_enabled, 0)
+    largest = 0
+    table.dense = True
+    table.uniform = True
+    table.tracked = False
+    for index in range(table.count):
+        if type_of(arrays[index]) != TORCH.tensor_type and type_of(arrays[index]) != TORCH.parameter_type:
+            return DECLINED
+        handle = arrays[index] + _HANDLE
+        implementation = words_at(handle)[0]
+        keys = words_at(implementation)[TORCH.keys_word]
+        if keys != TORCH.plain_keys and (writable or keys != TORCH.inference_keys):
+            return DECLINED
+        table.tracked |= tracks and _is_true(TORCH.requires_grad, implementation)
+        code = _get(TORCH.get_dtype, handle) & _DTYPE_CODES - 1
+        rank = _get(TORCH.get_dim, handle)
+        operand = operand_at(table, index)
+        operand.data = _get(TORCH.get_mutable_data if writable else TORCH.get_const_data, handle)
+        operand.owner = arrays[index]
+        operand.dtype = TORCH.dtypes[code]
+        operand.item = TORCH.items[code]
+        operand.transform = 0
+        if operand.item == 0:
+            return DECLINED
+        if table.dtype == 0:
+            table.dtype = operand.dtype
+        table.uniform &= operand.dtype == table.dtype
+        largest = max(largest, rank)
+        if rank <= table.capacity:
+            shape = words_at(_get(TORCH.get_sizes, handle))
+            set_axes(operand, rank, shape, words_at(_get(TORCH.get_strides, handle)), operand.item)
+            table.dense &= is_dense(operand)
+            size = element_count(operand)
+            if size and (_get(TORCH.get_storage_size, handle) == 0 or (writable and _repeats_elements(operand))):
+                return DECLINED
+    return DECLINED if writable and table.tracked else largest
+
+
+@compiled
+def _allocate(operand: Operand) -> int:
+    shape = local(Extents)
+    strides = local(Extents)
+    for k in range(operand.rank):
+        shape[k] = operand.axes[k].extent
+        strides[k] = operand.axes[k].stride // operand.item
+    code = 0
+    while code < _DTYPE_CODES - 1 and TORCH.dtypes[code] != operand.dtype:
+        code += 1
+    handle = local(Answer)
+    if _empty_strided(TORCH.empty_strided, operand.rank, shape, strides, code, _CPU, -1, handle):
+        return 0
+    operand.data = _get(TORCH.get_mutable_data, handle[0])
+    tensor = _ask(TORCH.wrap, handle[0])
+    _ask(TORCH.delete_tensor, handle[0])
+    size = element_count(operand) * operand.item
+    if size >= HUGE_PAGE:
+        adopt(operand.data, size)
+    return tensor
+
+
+@compiled
+def _written(tensor: int) -> None:
+    _ask(TORCH.bump_version, tensor + _HANDLE)
+
+
+@compiled
+def _share_threads(job: Job) -> None:
+    """PyTorch's threads spin after each operator, so a helper of our own would only fight them for a core."""
+    count = local(Answer)
+    count[0] = 0
+    _ask(TORCH.get_num_threads, addressof(count))
+    job.threads = min(job.threads, max(1, count[0]))
+    job.foreign_team = TORCH.parallel_for
+
+
+@unit
+def _fill_in(library: Library) -> None:
+    library.describe = address_of(_describe)
+    library.allocate = address_of(_allocate)
+    library.written = address_of(_written)
+    library.share_threads = address_of(_share_threads)
+
+
+def _probe(torch: Any) -> bool:
+    def handle(tensor: Any) -> int:
+        return id(tensor) + _HANDLE
+
+    def words(tensor: Any) -> list[int]:
+        return list(words_at(tensor._cdata)[:_PROBED_WORDS])
+
+    with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch(), torch.inference_mode(False):
+        plain = torch.zeros(1, dtype=torch.cfloat, device="cpu")
+        with torch.inference_mode():
+            inferred = plain.clone()
+        samples = [plain, inferred, plain.conj()]
+        keys = [c_int64(torch._C._dispatch_keys(sample).raw_repr()).value for sample in samples]
+        places = [word for word, found in enumerate(zip(*map(words, samples))) if list(found) == keys]
+        if len(places) != 1 or words_at(handle(plain))[0] != plain._cdata:
+            return False
+        TORCH.keys_word, TORCH.plain_keys, TORCH.inference_keys = places[0], keys[0], keys[1]
+        get_dtype = ctypes.CFUNCTYPE(ctypes.c_int32, c_int64, ctypes.POINTER(ctypes.c_int32))(TORCH.get_dtype)
+        for name, dtype in list(vars(torch).items()):
+            if isinstance(dtype, torch.dtype) and name.startswith(
+                ("bool", "int", "uint", "float", "bfloat", "complex")
+            ):
+                sample, code = torch.zeros(16, dtype=torch.uint8, device="cpu").view(dtype), ctypes.c_int32()
+                get_dtype(handle(sample), code)
+                TORCH.dtypes[code.value], TORCH.items[code.value] = id(dtype), dtype.itemsize
+    return True
+
+
+@cache
+def library() -> Library | None:
+    import torch
+
+    try:
+        symbols = ctypes.CDLL(torch._C.__file__)
+        for field, symbol in _SYMBOLS.items():
+            setattr(TORCH, field, ctypes.cast(symbols[symbol], ctypes.c_void_p).value)
+        forward_ad = vars(torch.autograd.forward_ad)
+        if type(forward_ad.get("_current_level")) is not int or not _probe(torch):
+            return None
+    except AttributeError:
+        return None
+    TORCH.tensor_type, TORCH.parameter_type = id(torch.Tensor), id(torch.nn.Parameter)
+    TORCH.forward_ad, TORCH.level_name = id(keep_forever(forward_ad)), id(keep_forever("_current_level"))
+    result = Library(
+        array_type=TORCH.tensor_type,
+        other_type=TORCH.parameter_type,
+        memory_order=LIKE_TORCH,
+        runs_python=True,
+        concat=id(keep_forever(torch.cat)),
+        stack=id(keep_forever(torch.stack)),
+    )
+    loader.native(_fill_in)(result)
+    return result

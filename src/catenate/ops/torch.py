@@ -1,0 +1,166 @@
+"""PyTorch tensors: which calls the engine takes, and PyTorch's own rules for `out`."""
+
+from importlib import import_module
+from typing import Any
+
+import torch
+
+from catenate.adapters.torch import TORCH
+from catenate.core import rules
+from catenate.core.errors import Cause, Refusal
+from catenate.core.options import ANY_STRATEGY
+from catenate.core.spec import Spec, Status
+from catenate.ops.arrays import ArrayFamily
+from catenate.ops.calls import JoinCall, SplitCall
+from catenate.ops.families import Family, join_again, split_again
+from catenate.ops.torch_autograd import Join, Split
+from catenate.ops.torch_operators import TorchOperators
+
+_PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
+_SCALARS = (bool, int, float, complex)
+
+
+def _watcher() -> str | None:
+    """What would miss a raw write."""
+    if torch.jit.is_tracing() or torch._C._are_functorch_transforms_active():
+        return "a tracer or a function transform is active"
+    if torch._C._len_torch_dispatch_stack() or torch._C._is_torch_function_mode_enabled():
+        return "a dispatch or function mode is active"
+    return "forward-mode differentiation is active" if torch.autograd.forward_ad._current_level >= 0 else None
+
+
+def _is_tracked(tensors: list[Any]) -> bool:
+    return torch.is_grad_enabled() and any(tensor.requires_grad for tensor in tensors)
+
+
+def _is_lazy(tensor: Any) -> bool:
+    return bool(tensor.is_conj() or tensor.is_neg())
+
+
+def _resolved(tensor: Any) -> Any:
+    return tensor.resolve_conj().resolve_neg()
+
+
+class TorchFamily(ArrayFamily):
+    device_type = "cpu"
+
+    def on_device_of(self, array: Any) -> Family:
+        is_cuda = array.device.startswith("cuda") if isinstance(array, Spec) else array.is_cuda
+        return import_module("catenate.ops.torch_cuda").FAMILY if is_cuda else self
+
+    def takes(self, other: Family) -> bool:
+        return isinstance(other, TorchFamily)  # so that the error for mixed devices names them
+
+    def obstacle(self, tensors: list[Any]) -> str | None:
+        """Why the engine cannot read or write these tensors."""
+        for tensor in tensors:
+            if type(tensor) not in _PLAIN_TYPES:
+                return f"{type(tensor).__name__} is a subclass of Tensor"
+            if tensor.device.type != self.device_type:
+                return f"device {tensor.device} has no back end"
+            if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested or tensor._is_zerotensor():
+                return "a tensor is not a plain strided one"
+        if reason := _watcher():
+            return reason
+        for tensor in tensors:
+            if not torch._C._has_storage(tensor) or torch._is_functional_tensor(tensor):
+                return "a tensor is a wrapper without data of its own"
+            if tensor.numel() and tensor.untyped_storage().nbytes() == 0:
+                raise RuntimeError(f"a tensor has shape {tuple(tensor.shape)}, but its storage has been freed")
+        return None
+
+    def _tensors(self, call: JoinCall) -> list[Any]:
+        """The inputs, all on one device. Where a call broadcasts, Python's scalars become tensors."""
+        first, model = next(pair for pair in enumerate(call.arrays) if isinstance(pair[1], torch.Tensor | Spec))
+        tensors = list(call.arrays)
+        for index, array in enumerate(tensors):
+            if call.options.broadcast and type(array) in _SCALARS:
+                dtype = torch.result_type(torch.empty(0, dtype=model.dtype), array)
+                tensors[index] = torch.tensor(array, dtype=dtype, device=model.device)
+            elif not isinstance(array, torch.Tensor | Spec):
+                raise TypeError(
+                    f"input {index} is of type {type(array).__name__}, but input {first} is a PyTorch tensor"
+                )
+            elif str(array.device) != str(model.device):
+                message = f"input {index} is on device {array.device}, but input {first} is on {model.device}"
+                raise Refusal(Cause.DEVICE, message)
+        return tensors
+
+    def validate(self, call: JoinCall) -> Status:
+        resizes = self._resizes_out(call)
+        dtype = call.out.dtype if resizes and call.options.dtype is None else call.options.dtype
+        call = call._replace(out=None, options=call.options._replace(dtype=dtype)) if resizes else call
+        return super().validate(call._replace(arrays=self._tensors(call)))
+
+    def _resizes_out(self, call: JoinCall) -> bool:
+        out = call.out
+        return isinstance(out, torch.Tensor) and out.numel() == 0 and not any(out is each for each in call.arrays)
+
+    def _resize_out(self, call: JoinCall) -> None:
+        self.check_out(call.out, "out")
+        if call.options.dtype is not None or call.out.device != call.arrays[0].device:
+            super().validate(call)  # raises
+        spec = self.validate(call).output
+        assert spec is not None
+        if call.out.shape != spec.shape:
+            strides = [stride // spec.dtype.itemsize for stride in spec.byte_strides]
+            call.out.resize_(spec.shape).as_strided_(spec.shape, strides)
+
+    def hand_over_join(self, call: JoinCall, reason: object) -> Any:
+        return TorchOperators(str(reason)).join(call._replace(strategy=ANY_STRATEGY))
+
+    def hand_over_split(self, call: SplitCall, reason: object) -> list[Any]:
+        return TorchOperators(str(reason)).split(call._replace(strategy=ANY_STRATEGY))
+
+    def join(self, call: JoinCall) -> Any:
+        tensors = self._tensors(call)
+        if any(isinstance(tensor, Spec) for tensor in tensors):
+            raise TypeError("a Spec has no data to join; use validate or plan")
+        call, outs = call._replace(arrays=tensors), []
+        if call.out is not None:
+            if not isinstance(call.out, torch.Tensor):
+                self.check_out(call.out, "out")
+            outs = [call.out]
+            if _is_tracked(tensors + outs):
+                raise RuntimeError(f"{call.name}: out is given and a tensor requires grad, but out has no gradient")
+        reason = self.obstacle(tensors + outs)
+        if reason is None and call.form == rules.CONCAT and all(tensor.shape == (0,) for tensor in tensors):
+            reason = None if call.axis in (0, -1) else "empty vectors may be joined on any axis"
+        if reason or any(map(_is_lazy, outs)):
+            return self.hand_over_join(call, reason or "out has a lazy conjugate or negative bit")
+        if any(map(_is_lazy, tensors)) and call.options.copy is not False:
+            return join_again(call._replace(arrays=list(map(_resolved, tensors))))
+        if _is_tracked(tensors):
+            return self._join_tracked(call)
+        if self._resizes_out(call):
+            self._resize_out(call)
+        return super().join(call)
+
+    def _join_tracked(self, call: JoinCall) -> Any:
+        size = sum(tensor.nbytes for tensor in call.arrays)
+        if call.strategy == ANY_STRATEGY and call.options.copy is not False:
+            self.connect(call)
+            if call.form > rules.FLAT or not rules.repays_autograd(size, len(call.arrays)):
+                if call.options.changed:
+                    self.validate(call)
+                return self.hand_over_join(call, "a small join that needs gradients is quicker there")
+        return Join.apply(
+            call._replace(options=call.options._replace(copy=call.options.copy is not False)), *call.arrays
+        )
+
+    def split(self, call: SplitCall) -> list[Any]:
+        outs = [out for out in call.out or () if isinstance(out, torch.Tensor)]
+        if outs and _is_tracked([call.whole, *outs]):
+            raise RuntimeError(f"{call.name}: out is given and a tensor requires grad, but out has no gradient")
+        if reason := self.obstacle([call.whole, *outs]) or (any(map(_is_lazy, outs)) and "out has a lazy bit"):
+            return self.hand_over_split(call, reason)
+        if _is_lazy(call.whole):
+            return split_again(call._replace(whole=_resolved(call.whole)))
+        if not _is_tracked([call.whole]):
+            return super().split(call)
+        if call.form == rules.GRADIENT or call.out is not None or call.whole.numel() == 0:
+            return self.hand_over_split(call, "the pieces need gradients of their own")
+        return list(Split.apply(call, call.whole))
+
+
+FAMILY = TorchFamily(TORCH)

@@ -1,0 +1,70 @@
+"""The engine's joins and splits as autograd functions. They keep shapes for the backward pass, never inputs."""
+
+import math
+from typing import Any
+
+import torch
+
+from catenate.core import rules
+from catenate.core.options import per_input
+from catenate.ops.calls import JoinCall, SplitCall
+from catenate.ops.families import join_again, split_again
+from catenate.ops.join import concat, stack
+
+
+def _boxes(call: JoinCall, shapes: list[Any], rank: int) -> tuple[int, list[tuple[int, ...]]]:
+    """The joined axis, and each input's shape with the axes of the result."""
+    if call.form == rules.FLAT:
+        return 0, [(math.prod(shape),) for shape in shapes]
+    assert call.axis is not None
+    axis = call.axis % rank
+    if call.form == rules.STACK:
+        shapes = [(*shape[:axis], 1, *shape[axis:]) if shape else shape for shape in shapes]
+    # A broadcast scalar, or the empty vector that PyTorch lets stand anywhere.
+    return axis, [tuple(shape) if len(shape) == rank else (math.prod(shape),) * rank for shape in shapes]
+
+
+class Join(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(context: Any, call: JoinCall, *tensors: Any) -> Any:
+        result = join_again(call)
+        context.call = call._replace(arrays=[])
+        context.shapes, context.dtypes = [x.shape for x in tensors], [x.dtype for x in tensors]
+        if call.options.clip is not None:
+            context.save_for_backward(result)  # as ReLU does
+        return result
+
+    @staticmethod
+    def backward(context: Any, grad: Any) -> tuple[Any, ...]:
+        options, shapes = context.call.options, context.shapes
+        for result in context.saved_tensors:
+            for bound, is_beyond in zip(options.clip, (torch.le, torch.ge)):
+                grad = grad if bound is None else grad.masked_fill(is_beyond(result, bound), 0)
+        axis, boxes = _boxes(context.call, shapes, grad.ndim)
+        pieces = grad.split_with_sizes([box[axis] for box in boxes], axis)
+        scales, gradients = per_input(options.scales, "scales", len(shapes)), []
+        for piece, box, shape, dtype, scale, wanted in zip(
+            pieces, boxes, shapes, context.dtypes, scales, context.needs_input_grad[1:]
+        ):
+            if wanted and options.pad is not None:
+                for k, extent in enumerate(box):
+                    piece = piece.narrow(k, piece.shape[k] - extent if options.pad.side == "start" else 0, extent)
+            if wanted and piece.shape != shape:
+                piece = (piece.sum_to_size(box) if options.broadcast and 0 not in box else piece).reshape(shape)
+            if wanted and scale is not None:
+                piece = piece * scale
+            gradients.append((piece.real if piece.is_complex() and not dtype.is_complex else piece) if wanted else None)
+        return None, *gradients
+
+
+class Split(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(context: Any, call: SplitCall, whole: Any) -> tuple[Any, ...]:
+        context.join, context.axis = stack if call.form == rules.UNSTACK else concat, call.axis
+        context.is_complex = whole.is_complex()
+        return tuple(split_again(call))
+
+    @staticmethod
+    def backward(context: Any, *grads: Any) -> tuple[Any, ...]:
+        grad = context.join(grads, context.axis)
+        return None, grad if context.is_complex else grad.real
