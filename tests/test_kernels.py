@@ -61,7 +61,7 @@ def test_forced_kernel(engine, rng, kernel, launch):
             plan = check(rng, arrays, axis, kernel=kernel, launch=launch)
             assert f"{kernel}: forced for" in plan.explain()
             served += 1
-    assert served >= 20 or (launch == "per_input" and kernel in ("interleave", "columns"))
+    assert served >= 20 or (launch == "per_input" and kernel in ("interleave", "columns", "weave"))
 
 
 @pytest.fixture
@@ -120,7 +120,8 @@ def test_both_sides_of_every_size_threshold(engine, rng):
     ("kernel", "shapes", "axis"),
     [
         ("contiguous", [(5000,)] * 2, 0),
-        ("rows", [(5000, 300)] * 2, 1),
+        ("rows", [(50, 30000)] * 2, 1),
+        ("weave", [(5000, 300)] * 2, 1),
         ("interleave", [(5000, 1)] * 3, 1),
         ("columns", [(5000, 1)] * 64, 1),
     ],

@@ -51,23 +51,23 @@ def _lower_dense(pieces: Operands, seam: Seam, whole: Operand, split: bool, move
     for k in range(seam.axis + 1, whole.rank):
         inner *= whole.axes[k].extent
     row_elements = whole.axes[seam.axis].extent * inner
-    place = whole.data
+    place, item, axis, flat = whole.data, whole.item, seam.axis, seam.form == FLAT
     count = 0
     for index in range(pieces.count):
         piece = operand_at(pieces, index)
-        run = element_count(piece) if seam.form == FLAT else piece.axes[seam.axis].extent * inner
+        run = element_count(piece) if flat else piece.axes[axis].extent * inner
         if run != 0 and piece.data != SKIPPED:
             move = move_at(moves, count)
             count += 1
             _begin(move, piece, index, place, pieces.count, split)
-            move.run = run * whole.item if piece.transform == PLAIN else run
+            move.run = run * item if piece.transform == PLAIN else run
             if run == row_elements:
                 move.run *= rows
             elif rows > 1:
-                own, shared = run * piece.item, row_elements * whole.item
+                own, shared = run * piece.item, row_elements * item
                 set_dim(move.dims[0], rows, shared if split else own, own if split else shared)
                 move.rank = 1
-        place += run * whole.item
+        place += run * item
     return count
 
 

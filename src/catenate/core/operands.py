@@ -67,6 +67,10 @@ def table_of(table: Operands, operand: Operand) -> None:
 @inlined
 def set_axes(operand: Operand, rank: int, shape: Words, strides: Words, stride_unit: int) -> None:
     operand.rank = rank
+    if rank == 1:  # long lists are mostly of vectors, for which a loop costs more than its body
+        operand.axes[0].extent = shape[0]
+        operand.axes[0].stride = strides[0] * stride_unit
+        return
     for k in range(rank):
         operand.axes[k].extent = shape[k]
         operand.axes[k].stride = strides[k] * stride_unit

@@ -156,7 +156,7 @@ def join_shape(pieces: Operands, seam: Seam, whole: Operand) -> int:
         seam.culprit = index
         if piece.rank != rank and not flat:
             return BAD_RANK
-        for k in range(rank):
+        for k in range(rank if rank > 1 else 0):
             extent = piece.axes[k].extent
             if k != axis and extent != whole.axes[k].extent and not _widen(whole, k, extent, seam):
                 seam.culprit_axis = k

@@ -84,6 +84,9 @@ class Code(ir.IRBuilder):  # type: ignore[misc]
         store = self.store(value, self.pointer(value.type, address, offset), align=alignment)
         store.set_metadata("nontemporal", self.module.add_metadata([I32(1)]))
 
+    def prefetch(self, address: Value, offset: int | Value = 0) -> None:
+        self.call_named("llvm.prefetch.p0", ir.VoidType(), self.pointer(I8, address, offset), I32(0), I32(3), I32(1))
+
     def times(self, value: Value, factor: int | Value) -> Value:
         return self.mul(value, word(factor))
 

@@ -26,7 +26,8 @@ BAND_BYTES = sizeof(Band)
 
 _WIDEST_SHARED_RUN = 4096  # wider runs lose nothing by going one input at a time
 _MOST_IN_BAND = 256
-_LEAST_ROWS = 32  # in a task, so that starting on each move is a small part of the work
+_LEAST_TURN = 2048  # bytes of each move in a task, so that starting on it is a small part of the work
+_TOO_SMALL_TO_BAND = 512
 _MOVE_WEIGHT = 128  # the fixed cost of a move, in bytes
 
 
@@ -38,7 +39,9 @@ def band_at(job: Job, index: int) -> Band:
 @inlined
 def _task_bytes(job: Job) -> int:
     """Small enough to balance the threads, large enough to hide the cost of claiming it."""
-    return max(LIMITS.first_cache, min(LIMITS.own_cache // 4, job.size // (8 * job.threads)))
+    if job.threads == 1:
+        return 1 << 62
+    return max(LIMITS.first_cache, min(LIMITS.own_cache // 4, job.size // (4 * job.threads)))
 
 
 @compiled
@@ -76,28 +79,21 @@ def _band_rows(job: Job, first: int) -> int:
     if count == 1:
         return 0
     size = 0
-    row_bytes = 0
     for index in range(first, first + count):
         move = move_at(moves, index)
         choose_for_move(job, move)
-        row_bytes += move.run * target_item(job, move)
         size += move.run * target_item(job, move) * run_count(move)
     kernel = choose_for_band(job, move_at(moves, first), count)
     # Moves that run one by one each pass over the task's rows, which must stay in the first cache meanwhile.
-    task_bytes = LIMITS.first_cache // 2 if kernel == EACH_ITS_OWN or count > 8 else _task_bytes(job)
-    _add_band(job, first, count, kernel, max(1, size // max(task_bytes, _LEAST_ROWS * row_bytes)), True)
+    task_bytes = LIMITS.first_cache // 2 if kernel == EACH_ITS_OWN else _task_bytes(job)
+    _add_band(job, first, count, kernel, max(1, size // max(task_bytes, _LEAST_TURN * count)), True)
     return count
 
 
-@inlined
-def schedule(job: Job) -> None:
-    """Choose kernels, threads and tasks. `job.bands` has room for one band per move."""
+@compiled
+def _form_bands(job: Job) -> None:
     moves = job.moves
-    job.threads = max(1, min(job.threads, job.size // (2 * LIMITS.first_cache)))
-    job.streaming = job.size > LIMITS.last_cache and not job.untouched
-    job.band_count = 0
-    job.tasks = 0
-    task_bytes = _task_bytes(job) if job.threads > 1 else 1 << 62
+    task_bytes = _task_bytes(job)
     index = 0
     while index < moves.count:
         start = index
@@ -124,3 +120,20 @@ def schedule(job: Job) -> None:
             )
         if banded:
             index += _band_rows(job, index)
+
+
+@inlined
+def schedule(job: Job) -> None:
+    """Choose kernels, threads and tasks. `job.bands` has room for one band per move."""
+    per_thread = 2 * LIMITS.first_cache
+    job.threads = 1 if job.size < 2 * per_thread else min(job.threads, job.size // per_thread)
+    # Source and target together would flush the last cache. New pages are in it already, freshly zeroed.
+    job.streaming = job.size > LIMITS.last_cache * 5 >> 3 and not job.untouched
+    job.band_count = 0
+    job.tasks = 0
+    if job.threads > 1 or (job.moves.capacity and job.size > _TOO_SMALL_TO_BAND):
+        _form_bands(job)
+        return
+    for index in range(job.moves.count):
+        choose_for_move(job, move_at(job.moves, index))
+    _add_band(job, 0, job.moves.count, EACH_ITS_OWN, 1, False)

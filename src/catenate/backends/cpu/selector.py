@@ -49,7 +49,7 @@ def choose_for_move(job: Job, move: Move) -> None:
 @compiled
 def choose_for_band(job: Job, first: Move, count: int) -> int:
     """A kernel that runs the whole band for less than its moves' own kernels would."""
-    if job.kernel == ANY_KERNEL and is_few_rows(first):
+    if job.kernel == ANY_KERNEL and first.rank == 1 and first.dims[0].extent < _FEW_ROWS:
         return EACH_ITS_OWN
     one_by_one = 0
     for index in range(count):

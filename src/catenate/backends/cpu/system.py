@@ -6,7 +6,7 @@ from ctypes import addressof
 from llvmlite import ir
 
 from catenate.core.records import Int32, Record, compiled, local, record
-from catenate.jit.code import I32, I64, Code, Value
+from catenate.jit.code import I32, I64, Code
 from catenate.jit.declare import emitted, external
 from catenate.jit.target import target
 
@@ -97,12 +97,7 @@ def drain_streams() -> None:
     """Make this thread's non-temporal stores visible to the others."""
 
 
-def _emit_prefetch(code: Code, address: Value) -> None:
-    pointer = code.pointer(ir.IntType(8), address)
-    code.call_named("llvm.prefetch.p0", ir.VoidType(), pointer, I32(0), I32(3), I32(1))
-
-
-@emitted(_emit_prefetch)
+@emitted(Code.prefetch)
 def prefetch(address: int) -> None: ...
 
 

@@ -32,13 +32,15 @@ from catenate.jit.declare import address_of, indirect, shared
 
 _SPIN_NANOSECONDS = 100_000  # about what it takes to fall asleep and be woken again
 _SPINS_PER_YIELD = 64
+_FROM_BACK = 1 << 32
 
 
 @record
 class Stretch(Record):
-    next_task: Atomic
-    end: int
-    padding: Annotated[Words, 14]  # keeps each counter in a cache line of its own
+    claims: Atomic  # those of its owner, from the front, plus `_FROM_BACK` times those of the others
+    start: int
+    length: int
+    padding: Annotated[Words, 13]  # keeps each counter in a cache line of its own
 
 
 @record
@@ -85,10 +87,12 @@ def _work(work: Work, number: int) -> None:
     job = at(Job, work.job)
     for turn in range(job.threads):
         stretch = work.stretches[(number + turn) % job.threads]
-        while load(stretch.next_task) < stretch.end:
-            task = fetch_add(stretch.next_task, 1)
-            if task < stretch.end:
-                run_task(job, task)
+        while True:
+            claims = fetch_add(stretch.claims, _FROM_BACK if turn else 1)
+            front, back = claims & _FROM_BACK - 1, claims // _FROM_BACK
+            if front + back >= stretch.length:
+                break
+            run_task(job, stretch.start + (stretch.length - 1 - back if turn else front))
     drain_streams()
 
 
@@ -174,8 +178,10 @@ def share_out(job: Job) -> None:
     work = local(Work)
     work.job = addressof(job)
     for number in range(job.threads):
-        work.stretches[number].next_task.value = job.tasks * number // job.threads
-        work.stretches[number].end = job.tasks * (number + 1) // job.threads
+        stretch = work.stretches[number]
+        stretch.claims.value = 0
+        stretch.start = job.tasks * number // job.threads
+        stretch.length = job.tasks * (number + 1) // job.threads - stretch.start
     if job.foreign_team and not TEAM.forked:  # an OpenMP team hangs in a forked child
         _parallel_for(job.foreign_team, 0, job.threads, 1, address_of(_work_as_guest), work)
     elif exchange(TEAM.taken, 1):

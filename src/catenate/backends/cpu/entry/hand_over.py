@@ -6,7 +6,7 @@ from ctypes import addressof, c_int64
 from catenate.backends.cpu.entry.arguments import ARRAYS, AXIS, OUT, Signature, has_options
 from catenate.backends.cpu.entry.call import Call, library_of
 from catenate.backends.cpu.entry.cpython import BUILTINS, Py_DecRef, PyErr_Occurred, PyObject_Vectorcall
-from catenate.core.records import Record, Words, compiled, keep_forever, local, record
+from catenate.core.records import Record, Words, keep_forever, local, record, unit
 from catenate.core.rules import CONCAT, STACK
 from catenate.jit.declare import shared
 
@@ -24,7 +24,7 @@ LOGGER.is_enabled_for = id(keep_forever(logging.getLogger("catenate").isEnabledF
 LOGGER.debug_level = id(logging.DEBUG)
 
 
-@compiled
+@unit
 def hand_over(call: Call, signature: Signature, arguments: Words) -> int:
     """The library's result, or 0 to go on in Python, which words errors and log lines."""
     if call.library == 0 or call.needs_python or signature.expected.count or PyErr_Occurred():

@@ -10,8 +10,8 @@ import numpy as np
 from catenate.backends.cpu.entry.cpython import Object, Py_DecRef, PyErr_Clear, new_reference
 from catenate.backends.cpu.entry.library import DECLINED, Library
 from catenate.backends.cpu.pool import SMALLEST_POOLED, capacity, give_back, take
-from catenate.backends.cpu.system import memcpy, memset
-from catenate.core.operands import MAX_RANK, Operand, Operands, element_count, is_dense, operand_at, set_axes
+from catenate.backends.cpu.system import memcpy, memset, prefetch
+from catenate.core.operands import MAX_RANK, Operand, Operands, element_count, is_dense, operand_bytes, set_axes
 from catenate.core.records import (
     Bytes,
     Int8,
@@ -42,6 +42,7 @@ _API_SLOTS = {
     "get_handler": 305,
 }
 _DEFAULT_HANDLER_SLOT = 306
+_FETCH_AHEAD = 16
 Extents = c_int64 * MAX_RANK
 
 
@@ -167,9 +168,10 @@ def _describe(arrays: Words, table: Operands, writable: bool) -> int:
     item = 0
     table.uniform = True
     table.tracked = False
+    array_type, room, row = NUMPY.array_type, table.capacity, table.address
     for index in range(table.count):
         array = at(Array, arrays[index])
-        if array.head.type != NUMPY.array_type or (writable and array.flags & _WARN_ON_WRITE):
+        if array.head.type != array_type or (writable and array.flags & _WARN_ON_WRITE):
             return DECLINED
         if array.dtype != seen:
             seen = array.dtype
@@ -180,15 +182,17 @@ def _describe(arrays: Words, table: Operands, writable: bool) -> int:
             dtype = table.dtype if seen == table.dtype or _is_same(seen, table.dtype) else seen
             table.uniform &= dtype == table.dtype and at(Dtype, seen).byte_order != _SWAPPED
             item = at(Dtype, seen).item
+        if index + _FETCH_AHEAD < table.count:
+            prefetch(arrays[index + _FETCH_AHEAD] + 32)
         flags &= array.flags
         largest = max(largest, array.rank)
-        operand = operand_at(table, index)
+        operand = at(Operand, row + index * operand_bytes(room))
         operand.data = array.data
         operand.owner = arrays[index]
         operand.dtype = dtype
         operand.item = item
         operand.transform = 0
-        if array.rank <= table.capacity:
+        if array.rank <= room:
             set_axes(operand, array.rank, array.shape, array.strides, 1)
             if array.rank > 1 and element_count(operand) == 0 and not _strides_descend(operand):
                 flags &= ~_C_CONTIGUOUS

@@ -4,17 +4,19 @@ from ctypes import addressof, c_int8
 
 from catenate.backends.cpu.job import Job, converter_of
 from catenate.backends.cpu.kernels.conversions import LANES
-from catenate.backends.cpu.kernels.copying import copy_runs
+from catenate.backends.cpu.kernels.copying import WORTH_STREAMING, copy_runs, stream_bytes
 from catenate.backends.cpu.kernels.deinterleave import gather_cost
 from catenate.backends.cpu.kernels.interface import CANNOT, Kernel
 from catenate.backends.cpu.kernels.lines import LINE_COST, Line, first_line, line_count, next_line
 from catenate.backends.cpu.kernels.rows import walking_cost
 from catenate.backends.cpu.kernels.shuffling import Shuffle, begin_gather, gather
 from catenate.backends.cpu.kernels.strided import move_runs
+from catenate.backends.cpu.system import LINE
 from catenate.core.moves import PLAIN, Move, run_count
 from catenate.core.records import compiled, local
 
 _STAGING_BYTES = 8192
+_STREAMED_BLOCK = 2048
 Staging = c_int8 * _STAGING_BYTES
 
 
@@ -53,6 +55,22 @@ def _convert_narrow(job: Job, move: Move, line: Line, shuffle: Shuffle, shuffles
 
 
 @compiled
+def _convert_streaming(job: Job, move: Move, line: Line) -> None:
+    converted = addressof(local(Staging))
+    for row in range(line.count):
+        target = line.target + row * line.target_pitch
+        source = line.source + row * line.source_pitch
+        done = 0
+        while done < line.run:
+            # Every block but the first starts on a line of the target.
+            into = target + done * line.target_item
+            count = min(line.run - done, (_STREAMED_BLOCK - (into & LINE - 1)) // line.target_item)
+            move_runs(job, move, converted, source + done * line.source_item, 1, count, 0, 0)
+            stream_bytes(into, converted, count * line.target_item)
+            done += count
+
+
+@compiled
 def run(job: Job, move: Move, count: int, part: int, parts: int) -> None:
     line = local(Line)
     first_line(line, job, move, part, parts)
@@ -64,6 +82,10 @@ def run(job: Job, move: Move, count: int, part: int, parts: int) -> None:
     while line.count:
         if move.run < LANES:
             _convert_narrow(job, move, line, shuffle, shuffles)
+        elif (
+            job.streaming and line.run * line.target_item >= WORTH_STREAMING and not converter_of(job, move).accumulates
+        ):
+            _convert_streaming(job, move, line)
         else:
             move_runs(
                 job,

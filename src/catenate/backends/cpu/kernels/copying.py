@@ -1,13 +1,19 @@
 """The loops that copy bytes, which every plain kernel falls back on."""
 
+from ctypes import c_int8
+
 from llvmlite import ir
 
-from catenate.backends.cpu.system import LINE
+from catenate.backends.cpu.system import LINE, memcpy, prefetch
 from catenate.core.records import compiled, inlined
 from catenate.jit.code import I1, I8, I64, Code, Value, vector
 from catenate.jit.declare import emitted
 
-_WORTH_STREAMING = 8 * LINE  # in a shorter run, the lines at its ends cost more than streaming saves
+STAGING_BYTES = 64 << 10
+Staging = c_int8 * STAGING_BYTES  # on the stack, where a kernel puts together what it then streams out
+
+_WORTH_A_CALL = 16 << 10  # from here on, the C library may have a string instruction that skips reading the target
+WORTH_STREAMING = 8 * LINE  # in a shorter run, the lines at its ends cost more than streaming saves
 
 
 def _emit_copy_block(code: Code, target: Value, source: Value, size: Value) -> None:
@@ -33,9 +39,14 @@ def _copy_ends(target: int, source: int, size: int, block: int) -> None:
 
 @inlined
 def _copy_long(target: int, source: int, size: int) -> None:
+    if size >= _WORTH_A_CALL:
+        memcpy(target, source, size)
+        return
     copy_block(target, source, LINE)
     offset = LINE - (target & LINE - 1)
     while offset + 4 * LINE < size:
+        for line in range(0, 4 * LINE, LINE):
+            prefetch(target + offset + line + 32 * LINE)
         copy_block(target + offset, source + offset, 2 * LINE)
         copy_block(target + offset + 2 * LINE, source + offset + 2 * LINE, 2 * LINE)
         offset += 4 * LINE
@@ -71,6 +82,7 @@ def stream_bytes(target: int, source: int, size: int) -> None:
     offset = min(size, -target & LINE - 1)
     copy_bytes(target, source, offset)
     while offset + LINE <= size:
+        prefetch(source + offset + 32 * LINE)
         stream_line(target + offset, source + offset)
         offset += LINE
     copy_bytes(target + offset, source + offset, size - offset)
@@ -116,7 +128,7 @@ def stream_runs(target: int, source: int, count: int, run: int, target_pitch: in
         for row in range(count):
             for offset in range(0, run, LINE):
                 stream_line(target + row * target_pitch + offset, source + row * source_pitch + offset)
-    elif run >= _WORTH_STREAMING:
+    elif run >= WORTH_STREAMING:
         for row in range(count):
             stream_bytes(target + row * target_pitch, source + row * source_pitch, run)
     else:

@@ -1,20 +1,28 @@
 """Narrow runs picked out of wider rows, or read backwards, and packed side by side."""
 
 from catenate.backends.cpu.job import Job
+from catenate.backends.cpu.kernels.copying import copy_runs
 from catenate.backends.cpu.kernels.interface import CANNOT, Kernel
 from catenate.backends.cpu.kernels.lines import LINE_COST, Line, first_line, line_count, next_line
 from catenate.backends.cpu.kernels.shuffling import (
+    MAX_TAPS,
     SETUP_COST,
+    TURN_BYTES,
     Shuffle,
+    aim_strand,
     begin_gather,
-    gather,
     gather_rows_per_step,
+    run_shuffle,
     steps_cost,
     taps_needed,
     vector_width,
 )
-from catenate.core.moves import PLAIN, Move, run_count
+from catenate.backends.cpu.system import LINE
+from catenate.core.moves import PLAIN, Move, move_after, run_count
 from catenate.core.records import compiled, local
+
+Shuffles = Shuffle * MAX_TAPS
+Lines = Line * MAX_TAPS
 
 
 @compiled
@@ -28,21 +36,44 @@ def gather_cost(count: int, lines: int, run: int, pitch: int) -> int:
 
 
 @compiled
-def cost(job: Job, move: Move, count: int) -> int:
-    if move.transform != PLAIN or move.rank == 0 or move.dims[0].target_stride != move.run:
-        return CANNOT
-    return gather_cost(run_count(move), line_count(move), move.run, move.dims[0].source_stride)
+def cost(job: Job, first: Move, count: int) -> int:
+    cycles = 0
+    for index in range(min(count, MAX_TAPS)):
+        move = move_after(job.moves, first, index)
+        if move.transform != PLAIN or move.rank == 0 or move.dims[0].target_stride != move.run:
+            return CANNOT
+        cycles += min(
+            CANNOT // MAX_TAPS, gather_cost(run_count(move), line_count(move), move.run, move.dims[0].source_stride)
+        )
+    return cycles - count if count <= MAX_TAPS and cycles < CANNOT // MAX_TAPS else CANNOT
 
 
 @compiled
-def run(job: Job, move: Move, count: int, part: int, parts: int) -> None:
-    shuffle = local(Shuffle)
-    begin_gather(shuffle, move.run, move.dims[0].source_stride)
-    line = local(Line)
-    first_line(line, job, move, part, parts)
-    while line.count:
-        gather(shuffle, line.target, line.source, line.count, line.source_pitch)
-        next_line(line, move)
+def run(job: Job, first: Move, count: int, part: int, parts: int) -> None:
+    shuffles = local(Shuffles)
+    lines = local(Lines)
+    for index in range(count):
+        move = move_after(job.moves, first, index)
+        begin_gather(shuffles[index], move.run, move.dims[0].source_stride)
+        first_line(lines[index], job, move, part, parts)
+    # The moves take turns, so that what the first has read is still in the cache for the others.
+    turn = max(LINE, TURN_BYTES // max(abs(first.dims[0].source_stride), first.run) & -LINE) * 2
+    unfinished = True
+    while unfinished:
+        unfinished = False
+        for index in range(count):
+            line = lines[index]
+            if line.count:
+                aim_strand(shuffles[index], 0, line.source, line.run, line.source_pitch)
+                done = run_shuffle(
+                    shuffles[index], line.target, line.count, min(turn, 2 * TURN_BYTES // line.run), job.streaming
+                )
+                if done:
+                    line.count = done
+                else:
+                    copy_runs(line.target, line.source, line.count, line.run, line.run, line.source_pitch)
+                next_line(line, move_after(job.moves, first, index))
+                unfinished = True
 
 
-KERNEL = Kernel("deinterleave", "a plain move that packs runs of at most half a vector", cost, run)
+KERNEL = Kernel("deinterleave", "plain moves that pack runs of at most half a vector", cost, run, True)

@@ -7,6 +7,7 @@ from catenate.backends.cpu.kernels.lines import LINE_COST, Line, first_line, lin
 from catenate.backends.cpu.kernels.shuffling import (
     MAX_TAPS,
     SETUP_COST,
+    TURN_BYTES,
     Shuffle,
     add_strand,
     aim_strand,
@@ -90,12 +91,13 @@ def run(job: Job, first: Move, count: int, part: int, parts: int) -> None:
             rows = min(rows, line.count)
             tap = aim_strand(shuffle, tap, line.source, line.run, line.source_pitch)
             in_step &= line.target - lines[0].target == move_after(job.moves, first, index).target - first.target
-        done = run_shuffle(shuffle, lines[0].target, rows) if in_step else 0
+        enough = TURN_BYTES // 2 // shuffle.row_bytes if job.streaming else rows
+        done = run_shuffle(shuffle, lines[0].target, rows, enough, job.streaming) if in_step else 0
+        rows = done if done else rows
         for index in range(count):
             line = lines[index]
-            target = line.target + done * line.target_pitch
-            source = line.source + done * line.source_pitch
-            copy_runs(target, source, rows - done, line.run, line.target_pitch, line.source_pitch)
+            if done == 0:
+                copy_runs(line.target, line.source, rows, line.run, line.target_pitch, line.source_pitch)
             line.count = rows
             next_line(line, move_after(job.moves, first, index))
 

@@ -9,15 +9,17 @@ from typing import Annotated
 
 from llvmlite import ir
 
-from catenate.backends.cpu.kernels.copying import copy_bytes, copy_runs
+from catenate.backends.cpu.kernels.copying import Staging, copy_bytes, copy_runs, stream_bytes
 from catenate.backends.cpu.system import LINE
-from catenate.core.records import WORD, Bytes, Record, Words, compiled, inlined, offset_of, record, words_at
+from catenate.core.records import WORD, Bytes, Record, Words, compiled, inlined, local, offset_of, record, words_at
 from catenate.jit.code import I8, I32, I64, Code, Value, vector
 from catenate.jit.declare import emitted
 from catenate.jit.target import target
 
 MAX_TAPS = 8
 SETUP_COST = 150
+TURN_BYTES = 8192  # made at a time, where they are streamed or where moves take turns
+_STEPS_AHEAD = 24
 
 # The widest vectors that one instruction permutes by bytes, and by 4-byte grains.
 _BYTE_WIDTH = 64 if "avx512vbmi" in target().features else 16
@@ -39,12 +41,12 @@ class Shuffle(Record):
     constants: Annotated[Bytes, MAX_TAPS * LINE]  # copies of runs that never advance, safe to load whole
 
 
-def _permute(code: Code, data: Value, picks: Value) -> Value:
-    """The lanes of `data` that `picks` names, and zero where it is negative."""
+def _permute(code: Code, data: Value, picks: Value, so_far: Value) -> Value:
+    """The lanes of `data` that `picks` names, and those of `so_far`, which are zero there, elsewhere."""
     lanes, zero = data.type.count, data.type(None)
     if data.type.element == I8 and lanes == 16 and _HAS_PERMUTES:
         name = "llvm.aarch64.neon.tbl1.v16i8" if target().is_arm else "llvm.x86.ssse3.pshuf.b.128"
-        return code.call_named(name, data.type, data, picks)
+        return code.or_(so_far, code.call_named(name, data.type, data, picks))
     names = {(I8, 64): "avx512.permvar.qi.512", (I32, 16): "avx512.permvar.si.512", (I32, 8): "avx2.permd"}
     if name := names.get((data.type.element, lanes), ""):
         permuted = code.call_named(f"llvm.x86.{name}", data.type, data, picks)
@@ -53,7 +55,7 @@ def _permute(code: Code, data: Value, picks: Value) -> Value:
         for lane in map(I32, range(lanes)):
             pick = code.and_(code.extract_element(picks, lane), I8(lanes - 1))
             permuted = code.insert_element(permuted, code.extract_element(data, pick), lane)
-    return code.select(code.icmp_signed("<", picks, zero), zero, permuted)
+    return code.select(code.icmp_signed("<", picks, zero), so_far, permuted)
 
 
 def _emit_loop(code: Code, shuffle: Value, into: Value, steps: Value, width: int, taps: int) -> None:
@@ -67,7 +69,9 @@ def _emit_loop(code: Code, shuffle: Value, into: Value, steps: Value, width: int
     with code.loop(0, steps) as step:
         result = ir.Constant(kind, None)
         for source, advance, pick in zip(sources, advances, picks):
-            result = code.or_(result, _permute(code, code.read(kind, source, code.mul(step, advance)), pick))
+            code.prefetch(source, code.mul(code.add(step, I64(_STEPS_AHEAD)), advance))
+            result = _permute(code, code.read(kind, source, code.mul(step, advance)), pick, result)
+        code.prefetch(into, code.add(code.mul(step, pitch), I64(16 * LINE)))
         code.write(result, into, code.mul(step, pitch))
 
 
@@ -123,11 +127,12 @@ def add_strand(shuffle: Shuffle, run: int, pitch: int, offset: int) -> None:
     taps = taps_needed(shuffle.rows, run, pitch, width)
     start = _window_start(shuffle, run, pitch, taps)
     shift = 4 if width == 16 else 5 if width == 32 else 6
-    for row in range(shuffle.rows):
-        for byte in range(run):
+    first = shuffle.taps * LINE + offset
+    rows, row_bytes = shuffle.rows, shuffle.row_bytes
+    for byte in range(run):
+        for row in range(rows):
             place = row * pitch + byte - start
-            tap = shuffle.taps + (place >> shift)
-            shuffle.picks[tap * LINE + row * shuffle.row_bytes + offset + byte] = place & width - 1
+            shuffle.picks[first + (place >> shift) * LINE + row * row_bytes + byte] = place & width - 1
     shuffle.taps += taps
     if pitch:
         shuffle.spare_rows = max(shuffle.spare_rows, (taps * width - run + abs(pitch) - 1) // abs(pitch) + 1)
@@ -148,12 +153,15 @@ def aim_strand(shuffle: Shuffle, first_tap: int, source: int, run: int, pitch: i
 
 
 @compiled
-def run_shuffle(shuffle: Shuffle, into: int, count: int) -> int:
-    """Make as many of `count` rows as whole vectors safely can, and return that number."""
+def run_shuffle(shuffle: Shuffle, into: int, count: int, enough: int, streaming: bool) -> int:
+    """Make as many of `count` rows as whole vectors safely can, or about `enough`. Return how many."""
     if count < shuffle.spare_rows:
         return 0
-    steps = (count - shuffle.spare_rows) // shuffle.rows + 1
-    _run_steps(shuffle, into, steps)
+    steps = min(count - shuffle.spare_rows, enough - 1) // shuffle.rows + 1
+    staging = addressof(local(Staging))
+    _run_steps(shuffle, staging if streaming else into, steps)
+    if streaming:
+        stream_bytes(into, staging, steps * shuffle.rows * shuffle.row_bytes)
     return steps * shuffle.rows
 
 
@@ -174,5 +182,5 @@ def begin_gather(shuffle: Shuffle, run: int, pitch: int) -> None:
 def gather(shuffle: Shuffle, into: int, source: int, count: int, pitch: int) -> None:
     run = shuffle.row_bytes
     aim_strand(shuffle, 0, source, run, pitch)
-    done = run_shuffle(shuffle, into, count)
+    done = run_shuffle(shuffle, into, count, count, False)
     copy_runs(into + done * run, source + done * pitch, count - done, run, run, pitch)

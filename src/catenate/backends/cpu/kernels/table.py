@@ -11,6 +11,7 @@ from catenate.backends.cpu.kernels import (
     rows,
     strided,
     transpose,
+    weave,
 )
 from catenate.backends.cpu.kernels.interface import CANNOT
 from catenate.core.moves import Move
@@ -20,6 +21,7 @@ from catenate.jit.declare import emitted
 KERNELS = (
     contiguous.KERNEL,
     rows.KERNEL,
+    weave.KERNEL,
     fill.KERNEL,
     interleave.KERNEL,
     deinterleave.KERNEL,

@@ -47,7 +47,7 @@ def _transposed(code: Code, rows: list[Value], item: int) -> list[Value]:
 def _emit_strip(
     code: Code, item: Value, side: Value, targets: Value, sources: Value, count: Value, *steps: Value
 ) -> None:
-    target_step, source_step = steps
+    target_step, source_step, ahead = steps
     for size in code.cases(item, (1, 2, 4, 8)):
         for lanes in code.cases(side, _sides(size)):
             kind = vector(ir.IntType(8 * size), lanes)
@@ -59,17 +59,20 @@ def _emit_strip(
                     code.mul(position, target_step),
                 )
                 rows = [code.read(kind, code.read(I64, sources, WORD * i), source_offset) for i in range(lanes)]
+                for i in range(lanes):
+                    code.prefetch(code.read(I64, sources, WORD * i), code.add(source_offset, ahead))
                 for i, row in enumerate(_transposed(code, rows, size)):
                     code.write(row, code.read(I64, targets, WORD * i), target_offset)
 
 
 @emitted(_emit_strip, "internal")
 def transpose_strip(
-    item: int, side: int, targets: Words, sources: Words, count: int, target_step: int, source_step: int
+    item: int, side: int, targets: Words, sources: Words, count: int, target_step: int, source_step: int, ahead: int
 ) -> None:
     """Transpose a strip of `side` by `count` elements. The last tile overlaps the one before it.
 
     `sources` and `targets` hold the rows of the first tile, and the steps say how far those move per element.
+    What lies `ahead` of each source row is prefetched.
     """
 
 

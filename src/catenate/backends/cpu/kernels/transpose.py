@@ -1,9 +1,9 @@
 """A source whose fastest axis is not the target's, moved in blocks that stay in the first cache."""
 
-from ctypes import addressof, c_int8
+from ctypes import addressof
 
 from catenate.backends.cpu.job import Job, source_item, target_item
-from catenate.backends.cpu.kernels.copying import stream_runs
+from catenate.backends.cpu.kernels.copying import STAGING_BYTES, Staging, stream_runs
 from catenate.backends.cpu.kernels.interface import CANNOT, Kernel
 from catenate.backends.cpu.kernels.lines import cut
 from catenate.backends.cpu.kernels.strided import move_runs
@@ -12,9 +12,8 @@ from catenate.core.moves import PLAIN, Move, run_count
 from catenate.core.records import compiled, local
 
 _BLOCK_ROWS = 64
-_BLOCK_ROW_BYTES = 256
 # The last block of an axis takes the remainder too, so it can be almost twice as long.
-Staging = c_int8 * (4 * _BLOCK_ROWS * _BLOCK_ROW_BYTES)
+_BLOCK_ROW_BYTES = STAGING_BYTES // (4 * _BLOCK_ROWS)
 
 
 @compiled
@@ -66,7 +65,7 @@ def _transpose_block(
         column = min(start, columns - side)
         spread(targets, side, target + column * item, target_pitch)
         spread(sources, side, source + column * source_pitch, source_pitch)
-        transpose_strip(item, side, targets, sources, rows, target_pitch, item)
+        transpose_strip(item, side, targets, sources, rows, target_pitch, item, side * source_pitch)
 
 
 @compiled
