@@ -47,7 +47,7 @@ def entry_only(monkeypatch):
         raise AssertionError("the compiled entry declined")
 
     def start():
-        for module in ("join", "split", "plan"):
-            monkeypatch.setattr(f"catenate.ops.{module}.family_of", fail)
+        for name in ("join.family_for", "split.family_of", "plan.family_of", "growable.storage_family"):
+            monkeypatch.setattr(f"catenate.ops.{name}", fail)
 
     return start

@@ -3,9 +3,16 @@
 from catenate.core.options import Pad
 from catenate.core.settings import settings
 from catenate.core.spec import Spec
+from catenate.ops.batches import Field
+from catenate.ops.blocked import Blocked
+from catenate.ops.collate import collate
+from catenate.ops.growable import Growable
 from catenate.ops.join import column_stack, concat, dstack, hstack, stack, vstack
 from catenate.ops.plan import plan, validate
+from catenate.ops.quantized import Quantized
+from catenate.ops.ragged import Ragged, concat_sequences
 from catenate.ops.runtime import release_memory, warmup
+from catenate.ops.slots import slots
 from catenate.ops.split import concat_grad, split, unstack
 from catenate.planning.cache import cache_clear, cache_info
 
@@ -14,19 +21,27 @@ __version__ = "0.1.0"
 concatenate = concat
 
 __all__ = [
+    "Blocked",
+    "Field",
+    "Growable",
     "Pad",
+    "Quantized",
+    "Ragged",
     "Spec",
     "cache_clear",
     "cache_info",
+    "collate",
     "column_stack",
     "concat",
     "concat_grad",
+    "concat_sequences",
     "concatenate",
     "dstack",
     "hstack",
     "plan",
     "release_memory",
     "settings",
+    "slots",
     "split",
     "stack",
     "unstack",

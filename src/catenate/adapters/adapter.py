@@ -15,6 +15,7 @@ class Adapter(ABC):
     name: str
     memory_order: int  # what order="K" means here
     backend = "cpu"
+    has_negative_strides = True
 
     # Dtypes. None of these needs a device.
 
@@ -85,6 +86,18 @@ class Adapter(ABC):
     def view(self, array: Any, spec: Spec, offset: int = 0) -> Any:
         """A view of the same dtype, whose first element lies `offset` bytes after that of `array`."""
         raise NotImplementedError
+
+    def owner_strides(self, array: Any) -> tuple[int, ...]:
+        """Those of the array that this one is a view of, if there is such an array."""
+        return tuple(getattr(self.owner(array), "strides", None) or ())
+
+    def alias(self, array: Any) -> Any:
+        """The same elements, whose views take no note of writes to `array`."""
+        return array
+
+    def users(self, array: Any) -> int:
+        """A count that rises with every live view of an array that owns its memory, or 0 if there is none."""
+        return 0
 
     def owner(self, array: Any) -> Any:
         """The object that keeps the array's memory alive."""

@@ -1,5 +1,6 @@
 """NumPy arrays."""
 
+import sys
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -79,6 +80,9 @@ class NumPyAdapter(Adapter):
         while getattr(array, "base", None) is not None:
             array = array.base
         return array
+
+    def users(self, array: Any) -> int:
+        return sys.getrefcount(array)
 
     def scratch(self, spec: Spec, queue: Any) -> Any:
         low, end = spec.span

@@ -19,6 +19,7 @@ _ERRORS: dict[Cause, type[Exception]] = {Cause.NO_INPUTS: ValueError, Cause.AXIS
 class TorchAdapter(Adapter):
     name = "PyTorch"
     memory_order = rules.LIKE_TORCH
+    has_negative_strides = False
 
     def dtype(self, value: Any) -> Any:
         if isinstance(value, torch.dtype):
@@ -80,6 +81,15 @@ class TorchAdapter(Adapter):
 
     def owner(self, array: Any) -> Any:
         return array.untyped_storage()
+
+    def owner_strides(self, array: Any) -> tuple[int, ...]:
+        return () if array._base is None else self.spec(array._base).byte_strides
+
+    def alias(self, array: Any) -> Any:
+        return array.data
+
+    def users(self, array: Any) -> int:
+        return int(torch._C._storage_Use_Count(array.untyped_storage()._cdata))
 
     def scratch(self, spec: Spec, queue: Any) -> Any:
         room = torch.zeros(spec.span[1], dtype=torch.uint8, device=spec.device)

@@ -12,7 +12,7 @@ class Cause(Enum):
     READ_ONLY = auto()
 
 
-class Refusal(Exception):
+class Refusal(ValueError):
     """A call that the inputs' own library refuses too."""
 
     def __init__(self, cause: Cause, message: str) -> None:
@@ -20,7 +20,7 @@ class Refusal(Exception):
         self.cause = cause
 
 
-class Unserved(Exception):
+class Unserved(TypeError):
     """A sound call that only the inputs' own library can carry out."""
 
 

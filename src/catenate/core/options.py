@@ -127,10 +127,13 @@ class Options(NamedTuple):
     pad: Any = None
     broadcast: bool = False
     copy: bool | None = True
+    block: Any = None  # these two belong to `plan` and `validate` alone
+    quantization: Any = None
+    transforms: Any = None  # private: `Transforms` in place of arithmetic
 
     @property
     def has_arithmetic(self) -> bool:
-        return self.scales is not None or self.shifts is not None or self.clip is not None
+        return any([self.scales is not None, self.shifts is not None, self.clip, self.transforms])
 
     @property
     def casting_in_force(self) -> str:
@@ -140,13 +143,19 @@ class Options(NamedTuple):
     @property
     def changed(self) -> dict[str, Any]:
         """The options that differ from their defaults, by name."""
-        pairs = zip(self._fields, self, Options())
-        return {name: value for name, value, default in pairs if type(value) is not type(default) or value != default}
+        if self is DEFAULTS:
+            return {}
+        pairs = zip(self._fields, self, DEFAULTS)
+        return {
+            name: value
+            for name, value, default in pairs
+            if value is not default and (type(value) is not type(default) or value != default)
+        }
 
     @property
     def own(self) -> list[str]:
         """The options in use that array libraries lack."""
-        given = [name for name in ("scales", "shifts", "clip", "pad") if getattr(self, name) is not None]
+        given = [name for name in ("scales", "shifts", "clip", "pad", "transforms") if getattr(self, name) is not None]
         return given + ["broadcast"] * bool(self.broadcast) + ["copy"] * (self.copy is False)
 
     @property
@@ -155,6 +164,12 @@ class Options(NamedTuple):
         return repr((self.scales, self.shifts, self.clip)) if self.has_arithmetic else ""
 
     def checked(self) -> "Options":
+        if all(map(operator.is_, self, DEFAULTS)):
+            return DEFAULTS
+        if self.quantization is not None and (
+            not isinstance(self.quantization, list | tuple) or len(self.quantization) != 2
+        ):
+            raise ValueError(f"quantization is {self.quantization!r}, but must be a pair (scale, zero_point)")
         if self.pad is not None and self.broadcast:
             raise ValueError("pad and broadcast cannot be used together")
         if self.copy not in (True, False, None):
@@ -169,7 +184,13 @@ class Options(NamedTuple):
             self.pad if isinstance(self.pad, Pad | None) else Pad(self.pad),
             bool(self.broadcast),
             None if self.copy is None else bool(self.copy),
+            None if self.block is None else as_integer(self.block, "block"),
+            None if self.quantization is None else tuple(_number(each, "quantization") for each in self.quantization),
+            self.transforms,
         )
+
+
+DEFAULTS = Options()
 
 
 def per_input(value: Any, name: str, count: int) -> tuple[Any, ...]:

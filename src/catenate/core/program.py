@@ -32,6 +32,7 @@ class Program(NamedTuple):
     slots: tuple[Spec, ...]
     transforms: tuple[Transform, ...] = ()
     constants: bytes = b""
+    size: int | None = None  # the bytes written, where that is known without adding them up
 
     def written_bytes(self) -> Table:
         """Per move."""

@@ -1,5 +1,6 @@
 """Arrays without data, and the result of checking a join of them."""
 
+import functools
 import math
 import operator
 from collections.abc import Iterable
@@ -16,8 +17,10 @@ class _SpecFields(NamedTuple):
     dtype: Any
     strides: tuple[int, ...] | None
     device: str
+    detail: Any  # what a Blocked, Quantized or Ragged tensor adds
 
 
+@functools.lru_cache(4096)
 def c_strides(shape: tuple[Any, ...], item: int) -> tuple[int, ...]:
     strides = []
     for extent in reversed(shape):
@@ -57,7 +60,10 @@ class Spec(_SpecFields):
         """A Spec from fields that need no checking."""
         if strides is not None and strides == c_strides(shape, dtype.itemsize):
             strides = None
-        return tuple.__new__(cls, (shape, dtype, strides, device))
+        return tuple.__new__(cls, (shape, dtype, strides, device, None))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._make, (tuple(self),)
 
     @property
     def ndim(self) -> int:
@@ -88,7 +94,9 @@ class Spec(_SpecFields):
     def __repr__(self) -> str:
         strides = "" if self.strides is None else f", strides={self.strides}"
         device = "" if self.device == "cpu" else f", device={self.device!r}"
-        return f"Spec(shape={self.shape}, dtype={self.dtype}{strides}{device})"
+        return (
+            f"Spec(shape={self.shape}, dtype={self.dtype}{strides}{device}{f', {self.detail}' if self.detail else ''})"
+        )
 
 
 class Status(NamedTuple):

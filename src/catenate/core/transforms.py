@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Sequence
 from typing import NamedTuple
 
 Number = int | float
@@ -88,6 +89,21 @@ class Transform(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.conversion}" + (f" with {', '.join(map(repr, self.constants))}" if self.constants else "")
+
+
+class Transforms:
+    """One transform or None per input, given outright. Hashing it is quick."""
+
+    __slots__ = ("_key", "each")
+
+    def __init__(self, each: Sequence[Transform | None]) -> None:
+        self.each, self._key = tuple(each), repr(each)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Transforms) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
 
 
 def _rounded(value: Number, work: Element | None) -> float:

@@ -1,17 +1,18 @@
 """Joins and splits of strided arrays on the engine, for any library that has an adapter."""
 
+import itertools
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 from catenate.adapters.adapter import Adapter
 from catenate.core import rules
 from catenate.core.errors import Cause, Refusal, Unserved, log_hand_over
-from catenate.core.options import ANY_STRATEGY, Options, per_input
+from catenate.core.options import ANY_STRATEGY, Options, Strategy, per_input
 from catenate.core.program import Executable
 from catenate.core.spec import Spec, Status
 from catenate.ops.calls import JoinCall, SplitCall
 from catenate.ops.families import Family, join_again, split_again
+from catenate.ops.views import NoView, joined_view
 from catenate.planning import layout, programs
 from catenate.planning.recipe import check_piece_dtype
 
@@ -48,17 +49,34 @@ class ArrayFamily(Family):
         form = rules.CONCAT if call.form == rules.FLAT else call.form
         return shortcuts.admit(self.adapter) | shortcuts.attach(call.function, call.function.__wrapped__, form)
 
+    def is_recorded(self, arrays: list[Any]) -> bool:
+        """Whether autograd or a tracer must see what is done to these arrays."""
+        return False
+
+    def is_movable(self, arrays: list[Any]) -> bool:
+        """Whether a program may run on these arrays as they are."""
+        return True
+
+    def own_options(self, options: Options) -> Options:
+        return options if options.dtype is None else options._replace(dtype=self.adapter.dtype(options.dtype))
+
     def _request(self, call: JoinCall) -> tuple[Adapter, int, tuple[Spec, ...], int | None, Spec | None, Options]:
-        options = call.options
-        if options.dtype is not None:
-            options = options._replace(dtype=self.adapter.dtype(options.dtype))
         out = None if call.out is None else self.spec(call.out)
-        return self.adapter, call.form, tuple(map(self.spec, call.arrays)), call.axis, out, options
+        return (
+            self.adapter,
+            call.form,
+            tuple(map(self.spec, call.arrays)),
+            call.axis,
+            out,
+            self.own_options(call.options),
+        )
 
     def validate(self, call: JoinCall) -> Status:
         if call.out is not None and not isinstance(call.out, Spec):
             self.check_out(call.out, "out")
         resolved = layout.resolve(*self._request(call))
+        if call.options.copy is False and not any(isinstance(x, Spec) for x in call.arrays):
+            self.as_view(call)
         return Status("", resolved.output, list(resolved.inputs))
 
     def prepare(self, call: JoinCall) -> Executable:
@@ -70,16 +88,40 @@ class ArrayFamily(Family):
         if not self.adapter.is_writable(out):
             raise Refusal(Cause.READ_ONLY, f"{name} is read-only, or several of its elements share memory")
 
-    def _range(self, array: Any, spec: Spec) -> tuple[int, int]:
-        low, end = spec.span
-        return self.adapter.address(array) + low, self.adapter.address(array) + end
+    def _range(self, array: Any) -> tuple[int, int]:
+        (low, end), address = self.spec(array).span, self.adapter.address(array)
+        return address + low, address + end
 
-    def overlaps(self, array: Any, others: Sequence[Any], specs: Sequence[Spec]) -> bool:
-        low, end = self._range(array, self.spec(array))
-        ranges = (self._range(other, spec) for other, spec in zip(others, specs) if other is not None)
-        return any(max(low, start) < min(end, stop) for start, stop in ranges)
+    def _overlap(self, arrays: Sequence[Any], others: Sequence[Any]) -> bool:
+        """Whether the range of addresses of any of `arrays` meets that of any of `others`."""
+        pairs = itertools.product(map(self._range, arrays), map(self._range, others))
+        return any(max(low, start) < min(end, stop) for (low, end), (start, stop) in pairs)
+
+    def any_overlap(self, arrays: Sequence[Any]) -> bool:
+        return any(first[1] > second[0] for first, second in itertools.pairwise(sorted(map(self._range, arrays))))
+
+    def _copy(self, array: Any, out: Any, strategy: Strategy) -> Any:
+        return self.run_join(JoinCall(None, rules.CONCAT, [array], 0, out, Options(), strategy._replace(kernel=None)))
+
+    def apart_from(self, targets: Sequence[Any], sources: Sequence[Any], strategy: Strategy) -> list[Any]:
+        """The sources, with a copy in place of each that writing the targets could change."""
+        return [self._copy(x, None, strategy) if targets and self._overlap([x], targets) else x for x in sources]
+
+    def as_view(self, call: JoinCall) -> Any:
+        """The join as a view, or None where there is none and a copy is allowed."""
+        try:
+            if call.out is not None:
+                raise NoView("out is given")
+            return joined_view(self.adapter, call.arrays, layout.resolve(*self._request(call)), call.options)
+        except NoView:
+            if call.options.copy is False:
+                raise
+            return None
 
     def join(self, call: JoinCall) -> Any:
+        if not call.options.copy:
+            view = self.as_view(call)
+            return join_again(call._replace(options=call.options._replace(copy=True))) if view is None else view
         if self.connect(call):
             return join_again(call)
         try:
@@ -95,12 +137,9 @@ class ArrayFamily(Family):
         prepared = programs.prepare_join(adapter, form, inputs, axis, out_spec, options, call.strategy)
         if out is None:
             out = adapter.allocate(prepared.output, call.arrays[0])
-        elif self.overlaps(out, call.arrays, inputs):
+        elif self._overlap(call.arrays, [out]):
             apart = adapter.allocate(prepared.output._replace(strides=None), out)
-            self.run_join(call._replace(out=apart))
-            return self.run_join(
-                JoinCall(None, rules.CONCAT, [apart], 0, out, Options(), call.strategy._replace(kernel=None))
-            )
+            return self._copy(self.run_join(call._replace(out=apart)), out, call.strategy)
         prepared.executable.run([*call.arrays, out])
         if call.out is not None:
             adapter.written(out)
@@ -139,59 +178,55 @@ class ArrayFamily(Family):
         check_piece_dtype(adapter, whole.dtype, dtype, 0)
         return [Spec.of((*before, length, *after), dtype, None, whole.device) for length in call.lengths]
 
-    def checked_outs(self, call: SplitCall) -> tuple[list[Spec], list[Any], tuple[str, ...]]:
-        """The pieces' specs, the arrays given for them or None, and what to do with each."""
-        specs, whole = self.piece_specs(call), self.spec(call.whole)
-        requests = list(per_input(call.requests, "req", len(specs)))
-        outs = [None] * len(specs) if call.out is None else list(call.out)
-        if len(outs) != len(specs):
-            raise ValueError(f"out has {len(outs)} entries, but there are {len(specs)} pieces")
+    def requested(self, call: SplitCall, count: int) -> tuple[list[Any], tuple[str, ...]]:
+        """For each piece, the array given for it or None, and what to do with it."""
+        requests = list(per_input(call.requests, "req", count))
+        outs = [None] * count if call.out is None else list(call.out)
+        if len(outs) != count:
+            raise ValueError(f"out has {len(outs)} entries, but there are {count} pieces")
         for index, out in enumerate(outs):
             if out is None and requests[index] == "add":
                 raise ValueError(f"req is 'add' for input {index}, but out holds no array to add to")
             if requests[index] == "null" or (out is None and call.out is not None and call.inputs is None):
                 requests[index], outs[index] = "null", None
-            elif out is not None:
+        return outs, tuple(requests)
+
+    def check_piece(self, given: Spec, piece: Spec, whole: Spec, index: int) -> None:
+        if given.shape != piece.shape:
+            raise Refusal(Cause.SHAPE, f"out[{index}] has shape {given.shape}, but the piece has shape {piece.shape}")
+        if given.device != whole.device:
+            raise Refusal(Cause.DEVICE, f"out[{index}] is on device {given.device}, but the array is on {whole.device}")
+        check_piece_dtype(self.adapter, whole.dtype, given.dtype, index)
+
+    def checked_outs(self, call: SplitCall) -> tuple[list[Spec], list[Any], tuple[str, ...]]:
+        """The pieces' specs, and what was `requested`."""
+        specs, whole = self.piece_specs(call), self.spec(call.whole)
+        outs, requests = self.requested(call, len(specs))
+        for index, out in enumerate(outs):
+            if out is not None:
                 self.check_out(out, f"out[{index}]")
                 given = self.spec(out)
-                if given.shape != specs[index].shape:
-                    message = f"out[{index}] has shape {given.shape}, but the piece has shape {specs[index].shape}"
-                    raise Refusal(Cause.SHAPE, message)
-                if given.device != whole.device:
-                    raise Refusal(
-                        Cause.DEVICE, f"out[{index}] is on device {given.device}, but the array is on {whole.device}"
-                    )
-                check_piece_dtype(self.adapter, whole.dtype, given.dtype, index)
+                self.check_piece(
+                    given, specs[index], whole._replace(dtype=given.dtype) if call.options.transforms else whole, index
+                )
                 specs[index] = given
-        return specs, outs, tuple(requests)
+        return specs, outs, requests
 
     def run_split(self, call: SplitCall) -> list[Any]:
         specs, outs, requests = self.checked_outs(call)
         if not specs:
             return []
-        whole, strategy = call.whole, call.strategy
-        given = [(out, spec) for out, spec in zip(outs, specs) if out is not None]
-        if given and self.overlaps(whole, outs, specs):
-            whole = self.run_join(
-                JoinCall(None, rules.CONCAT, [whole], 0, None, Options(), strategy._replace(kernel=None))
-            )
-        if any(first[1] > second[0] for first, second in pairwise(sorted(self._range(*pair) for pair in given))):
-            strategy = strategy._replace(in_order="add" in requests)
+        given = [out for out in outs if out is not None]
+        [whole] = self.apart_from(given, [call.whole], call.strategy)
+        strategy = call.strategy._replace(in_order="add" in requests and self.any_overlap(given))
         executable = programs.prepare_split(
-            self.adapter,
-            call.join_form,
-            tuple(specs),
-            call.axis,
-            self.spec(whole),
-            requests,
-            call.options,
-            strategy,
+            self.adapter, call.join_form, tuple(specs), call.axis, self.spec(whole), requests, call.options, strategy
         )
         pieces = [
             self.adapter.allocate(spec, whole) if out is None and request != "null" else out
             for out, spec, request in zip(outs, specs, requests)
         ]
         executable.run([*pieces, whole])
-        for out, _ in given:
+        for out in given:
             self.adapter.written(out)
         return pieces

@@ -1,5 +1,6 @@
 """Kinds of array, and the table that finds the code for each without importing its library."""
 
+import functools
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -11,14 +12,17 @@ import numpy as np
 from catenate.adapters.adapter import Adapter
 from catenate.adapters.numpy import NUMPY
 from catenate.core import rules
-from catenate.core.errors import Refusal
-from catenate.core.options import ANY_STRATEGY, Options
+from catenate.core.errors import Refusal, Unserved
+from catenate.core.options import ANY_STRATEGY
 from catenate.core.program import Executable
 from catenate.core.spec import Spec, Status
 from catenate.ops.calls import JoinCall, SplitCall
 
 # The first row whose class is among an array's base classes names the module that holds its FAMILY.
 TABLE = (
+    ("catenate.ops.blocked.Blocked", "catenate.ops.blocked"),
+    ("catenate.ops.quantized.Quantized", "catenate.ops.quantized"),
+    ("catenate.ops.ragged.Ragged", "catenate.ops.ragged"),
     ("torch.Tensor", "catenate.ops.torch"),
     ("jax.Array", "catenate.ops.jax"),
     ("jax._src.core.Tracer", "catenate.ops.jax"),
@@ -32,7 +36,7 @@ TABLE = (
 )
 # The same for a Spec with a NumPy dtype, by the name of its device.
 SPEC_DEVICES: dict[str, str] = {}
-_NUMPY = "catenate.ops.numpy"
+_NUMPY, _BLOCKED = "catenate.ops.numpy", "catenate.ops.blocked"
 
 
 class Family(ABC):
@@ -43,6 +47,10 @@ class Family(ABC):
 
     def takes(self, other: "Family") -> bool:
         """Whether arrays of another family may stand beside this one's in a list."""
+        return False
+
+    def takes_gradient(self) -> bool:
+        """Whether inputs of this family decide the kind of their gradients, whatever the kind of the whole's."""
         return False
 
     def on_device_of(self, array: Any) -> "Family":
@@ -71,6 +79,7 @@ class Family(ABC):
         raise NotImplementedError
 
 
+@functools.cache
 def _load(module: str) -> Family:
     return import_module(module).FAMILY  # type: ignore[no-any-return]
 
@@ -93,6 +102,8 @@ def _family_of_type(kind: type) -> Family | None:
 def _family_of_one(array: Any) -> Family | None:
     if not isinstance(array, Spec):
         family = _family_of_type(type(array))
+    elif array.detail:
+        family = _load(type(array.detail).__module__)
     elif isinstance(array.dtype, np.dtype):
         family = _load(SPEC_DEVICES.get(array.device.partition(":")[0], _NUMPY))
     else:
@@ -106,9 +117,10 @@ def family_of(arrays: Sequence[Any]) -> Family:
         from catenate.ops import torch_operators
 
         return torch_operators.FAMILY
-    samples = {
-        (type(array), array.dtype, array.device) if isinstance(array, Spec) else type(array): array for array in arrays
-    }
+    kinds = set(map(type, arrays))
+    if len(kinds) == 1 and Spec not in kinds:
+        return _family_of_one(arrays[0]) or _load(_NUMPY)
+    samples = {(x.dtype, x.device, type(x.detail)) if isinstance(x, Spec) else type(x): x for x in arrays}
     families = [family for family in dict.fromkeys(map(_family_of_one, samples.values())) if family]
     for family in families:
         if all(other is family or family.takes(other) for other in families):
@@ -121,6 +133,16 @@ def family_of(arrays: Sequence[Any]) -> Family:
         pair for pair in named if not (pair[1] is first or first.takes(pair[1]) or pair[1].takes(first))
     )
     raise TypeError(f"input {index} is a {other.name} array, but input {start} is a {first.name} array")
+
+
+def family_for(call: JoinCall) -> Family:
+    """As the inputs say, unless they are plain and the result is to be blocked."""
+    family = family_of(call.arrays)
+    if call.options.block or (call.out is not None and type(call.out).__module__ == _BLOCKED):
+        return _load(_BLOCKED) if _load(_BLOCKED).takes(family) else family
+    if call.options.quantization and family.name != "Quantized":
+        raise TypeError(f"quantization is given, but the inputs are {family.name} arrays")
+    return family
 
 
 def as_list(arrays: Any, name: str = "arrays") -> list[Any]:
@@ -137,6 +159,8 @@ def worded(error: Exception, operation: str, family: Family | None) -> Exception
     message = f"{operation}: {str(error).removeprefix(operation + ': ')}"
     if isinstance(error, Refusal):
         return (family.adapter if family else NUMPY).error(error, message)
+    if isinstance(error, Unserved):
+        return TypeError(message)
     return type(error)(message) if type(error) in (ValueError, TypeError) else error
 
 
@@ -145,13 +169,14 @@ def join_again(call: JoinCall) -> Any:
     if call.strategy != ANY_STRATEGY:
         return family_of(call.arrays).join(call)
     keywords = call.options.changed
+    keywords.pop("block", None)
     if call.form > rules.FLAT:
         return call.function(call.arrays, **keywords)
     return call.function(call.arrays, call.axis, call.out, **keywords)
 
 
 def split_again(call: SplitCall) -> list[Any]:
-    if call.strategy != ANY_STRATEGY or call.options != Options():
+    if call.strategy != ANY_STRATEGY or call.options.changed:
         return family_of([call.whole]).split(call)
     if call.form == rules.GRADIENT:
         requests = {} if call.requests == "write" else {"req": call.requests}

@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from typing import Any, SupportsIndex
 
 from catenate.core import rules
-from catenate.core.errors import Refusal
 from catenate.core.options import ANY_STRATEGY, Options, Strategy, as_integer
 from catenate.core.shortcut import public
 from catenate.ops.calls import JoinCall
-from catenate.ops.families import as_list, family_of, worded
+from catenate.ops.families import as_list, family_for, worded
 
 
 def chosen_axis(axis: Any, dim: Any, may_be_none: bool) -> int | None:
@@ -40,9 +39,9 @@ def run_join(
     family = None
     try:
         call = join_call(function, form, arrays, axis, dim, out, options, strategy)
-        family = family_of(call.arrays)
+        family = family_for(call)
         return family.join(call)
-    except (Refusal, ValueError, TypeError) as error:
+    except (ValueError, TypeError) as error:
         raise worded(error, function.__name__, family) from error.__cause__
 
 
@@ -146,3 +145,28 @@ def column_stack(tup: Sequence[Any]) -> Any:
            [2, 4]])
     """
     return run_join(column_stack, rules.COLUMN_STACK, tup, 0, None, None, Options())
+
+
+def _transforming(name: str, form: int) -> Any:
+    """`concat` or `stack` for the tensor types, which give each input's transform outright."""
+
+    def join(
+        arrays: Sequence[Any],
+        axis: int | None = 0,
+        out: Any = None,
+        *,
+        dtype: Any = None,
+        order: str = "K",
+        pad: Any = None,
+        copy: bool | None = True,
+        transforms: Any = None,
+    ) -> Any:
+        options = Options(dtype, order=order, pad=pad, copy=copy, transforms=transforms)
+        return run_join(function, form, arrays, axis, None, out, options)
+
+    join.__name__ = name
+    function = public(join)
+    return function
+
+
+transforming_concat, transforming_stack = _transforming("concat", rules.CONCAT), _transforming("stack", rules.STACK)

@@ -117,6 +117,8 @@ class NamespaceFamily(Family):
             if not self.can_cast(xp, array.dtype, dtype, options.casting_in_force):
                 message = f"input {index} has dtype {array.dtype}, which cannot be cast to {dtype}"
                 raise TypeError(f"{message} under the rule {options.casting!r}")
+        if options.transforms:
+            raise TypeError(f"{self.reason}, so the engine cannot do this arithmetic")
         if not options.has_arithmetic:
             return [self.astype(xp, array, dtype) for array in arrays]
         target = self._element(dtype)

@@ -4,14 +4,15 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, SupportsIndex
 
+from catenate.adapters.adapter import Adapter
 from catenate.core import rules
-from catenate.core.errors import Refusal, Unserved
+from catenate.core.errors import Unserved
 from catenate.core.options import ANY_STRATEGY, LAUNCHES, Options, Strategy, one_of
 from catenate.core.program import Executable, Report
 from catenate.core.shortcut import Redirectable, redirectable
 from catenate.core.spec import Spec, Status
 from catenate.ops.calls import JoinCall
-from catenate.ops.families import Family, as_list, family_of, worded
+from catenate.ops.families import as_list, family_for, family_of, worded
 from catenate.ops.join import concat, join_call, run_join
 from catenate.ops.split import run_gradient
 from catenate.planning.cache import MOST_CACHED_INPUTS, cached
@@ -22,8 +23,9 @@ _SAMPLE_LENGTH = 64
 
 
 def _options(given: dict[str, Any]) -> Options:
-    for name in given.keys() - Options._fields:
-        raise TypeError(f"{name} is not an option; the options are {', '.join(Options._fields)}")
+    known = [name for name in Options._fields if name != "transforms"]
+    for name in given.keys() - known:
+        raise TypeError(f"{name} is not an option; the options are {', '.join(known)}")
     return Options(**given)
 
 
@@ -43,7 +45,7 @@ def validate(
     """
     try:
         call = join_call(concat, rules.CONCAT, inputs, axis, dim, out, _options(options), ANY_STRATEGY)
-        return family_of(call.arrays).validate(call)
+        return family_for(call).validate(call)
     except Exception as error:
         return Status(f"concat: {error}")
 
@@ -58,19 +60,28 @@ class Request(NamedTuple):
     tune: bool
 
 
+def _adapter_of(specs: Sequence[Spec]) -> Adapter:
+    return family_of([spec._replace(detail=None) for spec in specs[:1]]).adapter
+
+
 def _name(dtype: Any) -> str:
     return str(dtype).removeprefix("torch.")
 
 
 def _mismatch(given: Any, planned: Any) -> str | None:
+    if given == planned:
+        return None
     shapes_agree = len(given.shape) == len(planned.shape) and all(
         extent in (None, own) for own, extent in zip(given.shape, planned.shape)
     )
     if not shapes_agree:
         return f"has shape {given.shape}, but the plan is for shape {planned.shape}"
-    for field in ("dtype", "device"):
-        if _name(getattr(given, field)) != _name(getattr(planned, field)):
-            return f"has {field} {getattr(given, field)}, but the plan is for {getattr(planned, field)}"
+    if given.dtype is not planned.dtype and _name(given.dtype) != _name(planned.dtype):
+        return f"has dtype {given.dtype}, but the plan is for {planned.dtype}"
+    if planned.device not in (given.device, given.device.partition(":")[0]):
+        return f"is on device {given.device}, but the plan is for {planned.device}"
+    if type(given.detail) is not type(planned.detail):
+        return f"is {given}, but the plan is for {planned}"
     return None
 
 
@@ -83,7 +94,7 @@ class Plan(Redirectable):
 
     def __init__(self, request: Request) -> None:
         self._request, self._strategy = request, request.strategy
-        self._family = family_of(request.inputs)
+        self._family = family_for(self._call(list(request.inputs)))
         status = self._family.validate(self._call(list(request.inputs)))
         self.inputs: list[Any] = status.inputs or []
         self.output: Any = status.output
@@ -94,7 +105,7 @@ class Plan(Redirectable):
         if request.tune and request.strategy.kernel is None:
             from catenate.planning.tuner import best_strategy
 
-            self._strategy = best_strategy(self._family.adapter, self._executable, self._prepare, self._strategy)
+            self._strategy = best_strategy(_adapter_of(self.inputs), self._executable, self._prepare, self._strategy)
             self._executable = self._prepare(self._strategy)
 
     def _call(self, arrays: list[Any], strategy: Strategy = ANY_STRATEGY) -> JoinCall:
@@ -145,11 +156,11 @@ class Plan(Redirectable):
         return arrays
 
     def _attach(self, function: Redirectable, fallback: Callable[..., Any], presets: dict[str, Any]) -> None:
-        if not function._entry and all(type(spec) is Spec and spec.device == "cpu" for spec in self.inputs):
+        if not function._entry and all(not spec.detail and spec.device == "cpu" for spec in self.inputs):
             from catenate.planning import shortcuts
 
             presets |= {"axis": self._request.axis, **self._request.options.changed}
-            if presets.pop("copy", True):
+            if not presets.keys() & {"copy", "block"}:
                 shortcuts.attach(function, fallback, rules.CONCAT, presets, self._strategy, self.inputs)
 
     def _run(self, arrays: Sequence[Any], out: Any = None) -> Any:
@@ -207,15 +218,13 @@ class BoundPlan(Redirectable):
 
 def _cached_plan(request: Request) -> Plan:
     dtypes = {request.options.dtype, *(spec.dtype for spec in request.inputs)} - {None}
-    keep = len(request.inputs) <= MOST_CACHED_INPUTS and all(
-        map(family_of(request.inputs).adapter.is_cacheable, dtypes)
-    )
+    keep = len(request.inputs) <= MOST_CACHED_INPUTS and all(map(_adapter_of(request.inputs).is_cacheable, dtypes))
     return cached(Plan, request, distinction=request.options.exact_numbers, keep=keep)
 
 
-def _check_backend(family: Family, backend: Any) -> None:
-    if one_of(backend, "backend", (None, "cpu", "opencl", "cuda")) not in (None, family.adapter.backend):
-        raise ValueError(f"backend is {backend!r}, but the inputs live on {family.adapter.backend!r}")
+def _check_backend(adapter: Adapter, backend: Any) -> None:
+    if one_of(backend, "backend", (None, "cpu", "opencl", "cuda")) not in (None, adapter.backend):
+        raise ValueError(f"backend is {backend!r}, but the inputs live on {adapter.backend!r}")
 
 
 def plan(
@@ -227,6 +236,8 @@ def plan(
     backend: str | None = None,
     queue: Any = None,
     tune: bool = False,
+    block: int | None = None,
+    quantization: tuple[float, int] | None = None,
     dim: SupportsIndex | None = None,
     **options: Any,
 ) -> Plan:
@@ -234,6 +245,7 @@ def plan(
 
     `kernel` forces one of `candidates`, and `launch` is "fused" or "per_input". With `tune`, the candidates are
     timed on scratch buffers and the winner is remembered on disk. An extent of None serves any length.
+    `block` (0 for plain) and `quantization` (a scale and a zero point) choose the layout of the result.
 
     >>> join = ct.plan([ct.Spec((None, 2), "int64")] * 2)
     >>> join([np.array([[1, 2]]), np.array([[3, 4], [5, 6]])]).shape
@@ -242,13 +254,22 @@ def plan(
     family = None
     try:
         strategy = Strategy(kernel, one_of(launch, "launch", LAUNCHES), queue, backend)
-        call = join_call(concat, rules.CONCAT, inputs, axis, dim, None, _options(options), strategy)
-        family = family_of(call.arrays)
-        _check_backend(family, backend)
-        dtype = None if call.options.dtype is None else family.adapter.dtype(call.options.dtype)
+        call = join_call(
+            concat,
+            rules.CONCAT,
+            inputs,
+            axis,
+            dim,
+            None,
+            _options(options | {"block": block, "quantization": quantization}),
+            strategy,
+        )
+        family = family_for(call)
         specs = tuple(map(family.spec, call.arrays))
+        _check_backend(_adapter_of(specs), backend)
+        dtype = None if call.options.dtype is None else _adapter_of(specs).dtype(call.options.dtype)
         return _cached_plan(Request(specs, call.axis, call.options._replace(dtype=dtype), strategy, bool(tune)))
     except Unserved as reason:
         raise TypeError(f"plan: {reason}, so the engine has no plan for this join") from None
-    except (Refusal, ValueError, TypeError) as error:
+    except (ValueError, TypeError) as error:
         raise worded(error, "plan", family) from error.__cause__

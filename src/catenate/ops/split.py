@@ -30,6 +30,8 @@ def _locate_axis(family: Family, array: Any, axis: Any, dim: Any) -> tuple[int, 
     shape, chosen = family.shape(array), chosen_axis(axis, dim, may_be_none=False)
     if chosen is None or not -len(shape) <= chosen < len(shape):
         raise Refusal(Cause.AXIS, f"axis {chosen} is out of bounds: the array has shape {shape}")
+    if shape[chosen] != shape[chosen]:
+        raise ValueError(f"the extent of axis {chosen} is unknown; for Dask, call compute_chunk_sizes() first")
     return chosen % len(shape), shape[chosen]
 
 
@@ -90,7 +92,7 @@ def split(
         if at is not None:
             return _split_at(family, call, extent, at)
         return family.split(call._replace(lengths=_lengths(extent, sizes, parts)))
-    except (Refusal, ValueError, TypeError) as error:
+    except (ValueError, TypeError) as error:
         raise worded(error, "split", family) from error.__cause__
 
 
@@ -107,7 +109,7 @@ def unstack(array: Any, axis: SupportsIndex = 0, *, dim: SupportsIndex | None = 
         place, extent = _locate_axis(family, array, axis, dim)
         _check_count(extent)
         return family.split(SplitCall(unstack, rules.UNSTACK, array, place))
-    except (Refusal, ValueError, TypeError) as error:
+    except (ValueError, TypeError) as error:
         raise worded(error, "unstack", family) from error.__cause__
 
 
@@ -130,8 +132,10 @@ def run_gradient(
             strategy=strategy,
         )
         family = family_of([grad])
+        for sample in {(type(x), type(getattr(x, "detail", None))): x for x in call.inputs or ()}.values():
+            family = family_of([sample]) if family_of([sample]).takes_gradient() else family
         return family.split(call)
-    except (Refusal, ValueError, TypeError) as error:
+    except (ValueError, TypeError) as error:
         raise worded(error, "concat_grad", family) from error.__cause__
 
 

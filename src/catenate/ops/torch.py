@@ -15,6 +15,7 @@ from catenate.ops.calls import JoinCall, SplitCall
 from catenate.ops.families import Family, join_again, split_again
 from catenate.ops.torch_autograd import Join, Split
 from catenate.ops.torch_operators import TorchOperators
+from catenate.ops.views import NoView
 
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
 _SCALARS = (bool, int, float, complex)
@@ -67,6 +68,29 @@ class TorchFamily(ArrayFamily):
                 return "a tensor is a wrapper without data of its own"
             if tensor.numel() and tensor.untyped_storage().nbytes() == 0:
                 raise RuntimeError(f"a tensor has shape {tuple(tensor.shape)}, but its storage has been freed")
+        return None
+
+    def is_recorded(self, arrays: list[Any]) -> bool:
+        return _is_tracked(arrays) or _watcher() is not None
+
+    def is_movable(self, arrays: list[Any]) -> bool:
+        return not (_is_tracked(arrays) or self.obstacle(arrays) or any(map(_is_lazy, arrays)))
+
+    def as_view(self, call: JoinCall) -> Any:
+        if self.is_movable(call.arrays):
+            return super().as_view(call)
+        # A view of the base keeps its history, which is that of the inputs too if all are its plain views.
+        base = call.arrays[0]._base
+        if (
+            base is not None
+            and not _is_lazy(base)
+            and all(x._base is base and x.grad_fn and not _is_lazy(x) and x.dtype == base.dtype for x in call.arrays)
+        ):
+            with torch.no_grad():
+                view = super().as_view(call)
+            return view if view is None else base.as_strided(view.shape, view.stride(), view.storage_offset())
+        if call.options.copy is False:
+            raise NoView("the inputs have lazy bits, or gradients that no one view can carry")
         return None
 
     def _tensors(self, call: JoinCall) -> list[Any]:
@@ -128,7 +152,9 @@ class TorchFamily(ArrayFamily):
             reason = None if call.axis in (0, -1) else "empty vectors may be joined on any axis"
         if reason or any(map(_is_lazy, outs)):
             return self.hand_over_join(call, reason or "out has a lazy conjugate or negative bit")
-        if any(map(_is_lazy, tensors)) and call.options.copy is not False:
+        if not call.options.copy:
+            return super().join(call)
+        if any(map(_is_lazy, tensors)):
             return join_again(call._replace(arrays=list(map(_resolved, tensors))))
         if _is_tracked(tensors):
             return self._join_tracked(call)
@@ -138,15 +164,13 @@ class TorchFamily(ArrayFamily):
 
     def _join_tracked(self, call: JoinCall) -> Any:
         size = sum(tensor.nbytes for tensor in call.arrays)
-        if call.strategy == ANY_STRATEGY and call.options.copy is not False:
+        if call.strategy == ANY_STRATEGY:
             self.connect(call)
             if call.form > rules.FLAT or not rules.repays_autograd(size, len(call.arrays)):
                 if call.options.changed:
                     self.validate(call)
                 return self.hand_over_join(call, "a small join that needs gradients is quicker there")
-        return Join.apply(
-            call._replace(options=call.options._replace(copy=call.options.copy is not False)), *call.arrays
-        )
+        return Join.apply(call, *call.arrays)
 
     def split(self, call: SplitCall) -> list[Any]:
         outs = [out for out in call.out or () if isinstance(out, torch.Tensor)]

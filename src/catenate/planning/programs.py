@@ -90,7 +90,9 @@ def _build_split(
     if joint.shape != whole.shape:
         raise AssertionError(f"pieces that join to {joint.shape} cannot be cut from {whole.shape}")
     joint.table[:, DATA] = [SKIPPED if request == "null" else 0 for request in per_input(requests, "req", len(pieces))]
-    recipe = split_recipe(adapter, whole.dtype, [spec.dtype for spec in pieces], requests, options.scales)
+    recipe = split_recipe(
+        adapter, whole.dtype, [spec.dtype for spec in pieces], requests, options.scales, options.transforms
+    )
     return adapter.prepare(_lower(joint, pieces, whole, recipe, split=True), strategy)
 
 

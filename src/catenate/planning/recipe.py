@@ -10,7 +10,7 @@ from catenate.core import rules
 from catenate.core.errors import Cause, Refusal, Unserved
 from catenate.core.moves import PLAIN
 from catenate.core.options import Options, Pad, per_input
-from catenate.core.transforms import Element, Number, Transform, accumulation, arithmetic, is_whole
+from catenate.core.transforms import Element, Number, Transform, Transforms, accumulation, arithmetic, is_whole
 
 
 class Recipe(NamedTuple):
@@ -20,7 +20,9 @@ class Recipe(NamedTuple):
 
 
 def _recipe(transforms: Sequence[Transform | None], fill: bytes = b"") -> Recipe:
-    keys = [repr(transform) for transform in transforms]  # unlike ==, this tells -0.0 from 0.0
+    objects = {id(transform): transform for transform in transforms}
+    named = {number: repr(transform) for number, transform in objects.items()}  # unlike ==, this tells -0.0 from 0.0
+    keys = [named[id(transform)] for transform in transforms]
     distinct = {key: transform for key, transform in zip(keys, transforms) if transform}
     numbers_by_key = {key: number for number, key in enumerate(distinct, 1)}
     return Recipe(tuple(distinct.values()), tuple(numbers_by_key.get(key, PLAIN) for key in keys), fill)
@@ -129,6 +131,8 @@ def _transform(
 def join_recipe(adapter: Adapter, dtypes: Sequence[Any], dtype: Any, options: Options) -> Recipe:
     scales, shifts = (per_input(getattr(options, name), name, len(dtypes)) for name in ("scales", "shifts"))
     fill = b"" if options.pad is None else fill_bytes(adapter, options.pad.value, dtype)
+    if options.transforms:
+        return _recipe(options.transforms.each, fill)
     if options.has_arithmetic:
         pieces = zip(dtypes, scales, shifts)
         return _recipe(
@@ -138,7 +142,16 @@ def join_recipe(adapter: Adapter, dtypes: Sequence[Any], dtype: Any, options: Op
     return _recipe([casts[each] for each in dtypes], fill)
 
 
-def split_recipe(adapter: Adapter, dtype: Any, dtypes: Sequence[Any], requests: Any, scales: Any = None) -> Recipe:
+def split_recipe(
+    adapter: Adapter,
+    dtype: Any,
+    dtypes: Sequence[Any],
+    requests: Any,
+    scales: Any = None,
+    given: Transforms | None = None,
+) -> Recipe:
+    if given:
+        return _recipe(given.each)
     pieces = zip(dtypes, per_input(requests, "req", len(dtypes)), per_input(scales, "scales", len(dtypes)))
     return _recipe(
         [

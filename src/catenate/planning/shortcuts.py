@@ -20,8 +20,10 @@ from catenate.core import rules
 from catenate.core.errors import Unserved
 from catenate.core.options import ANY_STRATEGY, Options, Pad, Strategy, one_of
 from catenate.core.records import keep_forever
+from catenate.core.room import Room
 from catenate.core.shortcut import Redirectable
 from catenate.core.spec import Spec
+from catenate.core.transforms import Transforms
 from catenate.jit import loader
 from catenate.planning import recipe as recipes
 from catenate.planning.layout import DTYPE, operand_table
@@ -38,7 +40,7 @@ def _is_safe_key(adapter: Adapter, value: Any) -> bool:
         return False if value.metadata or value.fields else adapter.is_cacheable(adapter.dtype(value))
     if isinstance(value, np.floating):
         return bool(value != 0)
-    immutable = isinstance(value, int | float | str | tuple | type | Pad | np.integer | None)
+    immutable = isinstance(value, int | float | str | tuple | type | Pad | Transforms | np.integer | None)
     return immutable or type(value).__name__ == "dtype"
 
 
@@ -95,9 +97,9 @@ def admit(adapter: Adapter) -> bool:
 def _entry(form: int) -> int:
     if form < rules.SPLIT:
         return loader.address(enter_join)
-    from catenate.backends.cpu.entry.split import enter_split
+    from catenate.backends.cpu.entry import append, split
 
-    return loader.address(enter_split)
+    return loader.address(append.enter_append if form == rules.APPEND else split.enter_split)
 
 
 def attach(
@@ -107,6 +109,7 @@ def attach(
     presets: Mapping[str, Any] | None = None,
     strategy: Strategy = ANY_STRATEGY,
     expected: Sequence[Spec] = (),
+    room: Room | None = None,
 ) -> bool:
     """Send calls of `function` to the compiled entry, and those that it declines to `fallback`. True if new."""
     if function._entry or not _is_usable():
@@ -120,6 +123,7 @@ def attach(
             signature.positional_count += 1
     for name, value in (presets or {}).items():
         signature.presets[arguments.NAMES.index(name)] = id(value)
+    signature.room = 0 if room is None else ctypes.addressof(room)
     table = None
     if expected:
         table, signature.expected = operand_table(expected, max(spec.ndim for spec in expected))
@@ -127,7 +131,7 @@ def attach(
     entry = _entry(form)
     with loader.LOCK:
         if not function._entry:
-            vars(function)["_pointed_to"] = signature, fallback, presets, expected, table
+            vars(function)["_pointed_to"] = signature, fallback, presets, expected, table, room
             function._context, function._entry = ctypes.addressof(signature), entry
     return True
 

@@ -12,15 +12,15 @@ from catenate.jit.declare import shared
 
 NAMES = (
     *("arrays", "axis", "out", "dim", "copy", "sizes", "at", "parts", "inputs"),
-    *("dtype", "casting", "order", "scales", "shifts", "clip", "pad", "broadcast", "req"),
+    *("dtype", "casting", "order", "scales", "shifts", "clip", "pad", "broadcast", "req", "transforms"),
 )
 ARRAYS, AXIS, OUT, DIM, COPY, SIZES, AT, PARTS, INPUTS = range(9)
-DTYPE, CASTING, ORDER, SCALES, SHIFTS, CLIP, PAD, BROADCAST, REQ = range(9, 18)
+DTYPE, CASTING, ORDER, SCALES, SHIFTS, CLIP, PAD, BROADCAST, REQ, TRANSFORMS = range(9, 19)
 SLOT_COUNT = len(NAMES)
 FIRST_OPTION = DTYPE  # from here on, the slots that a recipe depends on
 Arguments = c_int64 * SLOT_COUNT  # an object, or 0 where none was given
 
-_MAY_BE_NONE = sum(1 << slot for slot in (OUT, DIM, SIZES, AT, PARTS, DTYPE, SCALES, SHIFTS, CLIP, PAD))
+_MAY_BE_NONE = sum(1 << slot for slot in (OUT, DIM, SIZES, AT, PARTS, DTYPE, SCALES, SHIFTS, CLIP, PAD, TRANSFORMS))
 
 
 @record
@@ -35,6 +35,7 @@ class Signature(Record):
     presets: Annotated[Words, SLOT_COUNT]
     kernel: int
     launch: int
+    room: int  # what `append` appends to
     expected: Operands  # what a plan was made for; otherwise empty
 
 

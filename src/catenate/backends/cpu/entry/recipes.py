@@ -6,7 +6,7 @@ tuple that starts with the address of a `Recipe`, or raises.
 
 from ctypes import addressof, c_int64
 
-from catenate.backends.cpu.entry.arguments import FIRST_OPTION, SCALES, SHIFTS, SLOT_COUNT
+from catenate.backends.cpu.entry.arguments import FIRST_OPTION, SCALES, SHIFTS, SLOT_COUNT, TRANSFORMS
 from catenate.backends.cpu.entry.call import Call, hold_pieces, library_of
 from catenate.backends.cpu.entry.cpython import (
     BUILTINS,
@@ -99,7 +99,7 @@ def fetch_recipe(call: Call, arguments: Words, form: int, whole_dtype: int) -> i
     pieces = call.pieces
     seam = call.seam
     hold_pieces(call)
-    one_each = False
+    one_each = arguments[TRANSFORMS] != 0
     for slot in range(SCALES, SHIFTS + 1):
         if arguments[slot]:
             one_each |= is_sequence(arguments[slot]) != 0

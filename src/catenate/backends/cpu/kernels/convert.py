@@ -49,7 +49,10 @@ def _convert_narrow(job: Job, move: Move, line: Line, shuffle: Shuffle, shuffles
         scatters = line.target_pitch != target_run
         if scatters and converter_of(job, move).accumulates:
             copy_runs(converted, target, count, target_run, target_run, line.target_pitch)
-        move_runs(job, move, converted if scatters else target, source, 1, count * line.run, 0, 0)
+        streams = job.streaming and not scatters and not converter_of(job, move).accumulates
+        move_runs(job, move, converted if scatters or streams else target, source, 1, count * line.run, 0, 0)
+        if streams:
+            stream_bytes(target, converted, count * target_run)
         if scatters:
             copy_runs(target, converted, count, target_run, line.target_pitch, target_run)
 

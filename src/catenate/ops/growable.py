@@ -1,0 +1,226 @@
+"""An array that grows along one axis at amortised constant cost."""
+
+from typing import Any
+
+import numpy as np
+
+from catenate.core import rules
+from catenate.core.options import Options, Pad, as_integer
+from catenate.core.room import Room
+from catenate.core.shortcut import Function
+from catenate.core.spec import Spec
+from catenate.ops.arrays import ArrayFamily
+from catenate.ops.calls import JoinCall
+from catenate.ops.carriers import as_storage, storage_family
+from catenate.ops.families import worded
+from catenate.ops.join import chosen_axis, concat
+from catenate.planning.layout import check_size
+
+# Selecting more slices than this costs more in Python than the library's own indexing does.
+_MOST_SLICES = 256
+
+
+def _slice(array: Any, axis: int, start: int, end: int) -> Any:
+    return array[(slice(None),) * axis + (slice(start, end),)]
+
+
+def _count(value: Any, name: str) -> int:
+    if as_integer(value, name) < 0:
+        raise ValueError(f"{name} is {value}, but cannot be negative")
+    return int(value)
+
+
+class _Store:
+    """The buffer behind a Growable. It is apart so that the compiled `append` can hold it without a cycle."""
+
+    family: ArrayFamily
+
+    def __init__(self, axis: int, pad: Pad | None) -> None:
+        self.axis, self.pad = axis, pad
+        self.room = Room()
+        self.buffer: Any = None
+        self.shown: Any = None  # the same memory, for views whose version counter no append touches
+        self.own_users = 0
+        self.reserved = 0
+
+    @property
+    def length(self) -> int:
+        return self.room.end - self.room.start
+
+    def contents(self) -> Any:
+        return _slice(self.buffer, self.room.axis, self.room.start, self.room.end)
+
+    def is_seen(self) -> bool:
+        return self.family.adapter.users(self.buffer) != self.own_users or not self.own_users
+
+    def move(
+        self, family: ArrayFamily, arrays: list[Any], axis: int, joined: Spec, capacity: int, pad: Pad | None = None
+    ) -> None:
+        """Make the join of `arrays` the contents of a new buffer. Nothing changes unless that succeeds."""
+        place = self.axis % joined.ndim
+        length = joined.shape[place]
+        shape = (*joined.shape[:place], max(capacity, length, self.reserved), *joined.shape[place + 1 :])
+        spec = Spec.of(shape, joined.dtype, None, joined.device)
+        check_size(spec, "the buffer")
+        buffer = family.adapter.allocate(spec, arrays[0])
+        if joined.nbytes:
+            concat(arrays, axis, _slice(buffer, place, 0, length), pad=pad)
+        self.room.buffer = 0
+        self.family, self.buffer, self.shown = family, buffer, family.adapter.alias(buffer)
+        del buffer
+        self.own_users = family.adapter.users(self.buffer)
+        self.room.axis, self.room.start, self.room.end, self.room.buffer = place, 0, length, id(self.buffer)
+
+    def resize(self, start: int, end: int, capacity: int) -> None:
+        kept = _slice(self.buffer, self.room.axis, start, end)
+        self.move(self.family, [kept], self.room.axis, self.family.spec(kept), capacity)
+
+    def append(self, x: Any) -> None:
+        family = None
+        try:
+            x = as_storage(x, "the array")
+            family = storage_family([x] if self.buffer is None else [self.buffer, x])
+            self._append(family, x)
+        except (ValueError, TypeError) as error:
+            error.args = (
+                str(error)
+                .replace("input 0", "the buffer" if self.buffer is not None else "the array")
+                .replace("input 1", "the array"),
+            )
+            raise worded(error, "append", family) from error.__cause__
+
+    def _append(self, family: ArrayFamily, x: Any) -> None:
+        if family.is_recorded([x]):
+            raise ValueError(
+                "the array needs gradients or is being traced, which a Growable cannot follow; detach it or use concat"
+            )
+        room, axis = self.room, self.room.axis
+        may_write = self.buffer is not None and (room.buffer or not self.is_seen())
+        arrays = [x] if self.buffer is None else [self.contents(), x]
+        joined = family.validate(JoinCall(concat, rules.CONCAT, arrays, self.axis, None, Options(pad=self.pad))).output
+        assert joined is not None
+        if may_write and family.adapter.is_writable(self.buffer):
+            end = room.start + joined.shape[axis]
+            window = _slice(self.buffer, axis, room.start, end)
+            if (tuple(window.shape), window.dtype) == (joined.shape, joined.dtype):
+                if joined.nbytes and end > room.end:
+                    concat(
+                        [_slice(self.buffer, axis, 0, 0), x],
+                        axis,
+                        _slice(self.buffer, axis, room.end, end),
+                        pad=self.pad,
+                    )
+                room.end, room.buffer = end, id(self.buffer)
+                return
+        self.move(
+            family,
+            arrays,
+            self.axis,
+            joined,
+            2 * self.length if joined.shape[self.axis] > self.reserved else 0,
+            self.pad,
+        )
+
+    def keep(self, start: int, end: int) -> None:
+        room = self.room
+        if self.buffer is None:
+            return
+        if self.buffer.shape[room.axis] > max(2 * (end - start), self.reserved):
+            self.resize(start, end, (end - start) * 3 // 2)
+            return
+        if end < room.end:
+            room.buffer = 0  # a view may still show what the next append would overwrite
+        room.start, room.end = start, end
+
+
+class Growable:
+    """An array that grows along `axis`, as if each `append` were joined to it by `concat` with this `pad`.
+
+    No method changes a view that was handed out, and a failed call changes nothing. Apart from such views and
+    from reserved room, it holds at most twice its contents. It is not safe to change from several threads.
+
+    >>> rows = ct.Growable(pad=0)
+    >>> rows.append(np.array([[1]]))
+    >>> rows.append(np.array([[2, 3]]))
+    >>> rows.view()
+    array([[1, 0],
+           [2, 3]])
+    """
+
+    def __init__(self, axis: int = 0, pad: Any = None, *, dim: int | None = None) -> None:
+        self._store = _Store(chosen_axis(axis, dim, may_be_none=False) or 0, Options(pad=pad).checked().pad)
+
+    def append(self, x: Any) -> None:
+        """Copy `x` to the end. Another dtype promotes the buffer, and with `pad`, wider rows widen it."""
+        store = self._store
+        store.append(x)
+        if type(self).append is Growable.append and store.family.adapter.backend == "cpu":
+            from catenate.planning import shortcuts
+
+            shortcuts.admit(store.family.adapter)
+            vars(self)["append"] = quick = Function(store.append)
+            shortcuts.attach(quick, store.append, rules.APPEND, room=store.room)
+
+    def view(self) -> Any:
+        """The contents, without a copy."""
+        store = self._store
+        if store.buffer is None:
+            raise ValueError("view: nothing has been appended, so the shape and dtype are unknown")
+        return _slice(store.shown, store.room.axis, store.room.start, store.room.end)
+
+    def __len__(self) -> int:
+        return self._store.length
+
+    def reserve(self, n: int) -> None:
+        """Make room for a length of `n`, and keep that room until `reserve` is called again."""
+        store, n = self._store, _count(n, "reserve: n")
+        if store.buffer is not None and store.buffer.shape[store.room.axis] - store.room.start < n:
+            store.resize(store.room.start, store.room.end, n)
+        store.reserved = n
+        store.keep(store.room.start, store.room.end)
+
+    def truncate(self, n: int) -> None:
+        """Keep the first `n`."""
+        room = self._store.room
+        self._store.keep(room.start, min(room.end, room.start + _count(n, "truncate: n")))
+
+    def keep_last(self, n: int) -> None:
+        """Keep the last `n`."""
+        room = self._store.room
+        self._store.keep(max(room.start, room.end - _count(n, "keep_last: n")), room.end)
+
+    def select(self, indices: Any, axis: int = 0, *, dim: int | None = None) -> None:
+        """Replace the contents by `np.take(contents, indices, axis)`, as beam search does to a cache."""
+        store, contents = self._store, self.view()
+        spec, place = store.family.spec(contents), chosen_axis(axis, dim, may_be_none=False) or 0
+        if not -spec.ndim <= place < spec.ndim:
+            raise np.exceptions.AxisError(f"select: axis {place} is out of bounds: the buffer has {spec.ndim} axes")
+        place %= spec.ndim
+        chosen, extent = np.asarray(indices.tolist() if hasattr(indices, "cpu") else indices), spec.shape[place]
+        if chosen.ndim != 1 or (chosen.size and chosen.dtype.kind not in "iu"):
+            raise TypeError(
+                f"select: indices have shape {chosen.shape} and dtype {chosen.dtype}, but must be a list of integers"
+            )
+        if (outside := (chosen < -extent) | (chosen >= extent)).any():
+            raise IndexError(f"select: index {chosen[outside][0]} is out of bounds for axis {place} of extent {extent}")
+        chosen = chosen.astype(np.int64) % max(extent, 1)
+        if len(chosen) > _MOST_SLICES and store.family.adapter.backend == "cpu":
+            parts = [contents[(slice(None),) * place + (chosen,)]]
+        else:
+            parts = [_slice(contents, place, index, index + 1) for index in chosen.tolist()] or [
+                _slice(contents, place, 0, 0)
+            ]
+        joined = spec._replace(shape=(*spec.shape[:place], len(chosen), *spec.shape[place + 1 :]))
+        store.move(
+            store.family, parts, place, joined, joined.shape[store.room.axis] * 9 // 8 + bool(len(chosen) and len(self))
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        store = self._store
+        return type(self), (store.axis, store.pad), None if store.buffer is None else [concat([self.view()])]
+
+    def __setstate__(self, contents: list[Any]) -> None:
+        self.append(contents[0])
+
+    def __repr__(self) -> str:
+        return f"<Growable of length {len(self)} on axis {self._store.axis}>"
