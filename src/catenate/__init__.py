@@ -3,6 +3,7 @@
 from catenate.core.options import Pad
 from catenate.core.settings import settings
 from catenate.core.spec import Spec
+from catenate.files import concat_files
 from catenate.ops.join import column_stack, concat, dstack, hstack, stack, vstack
 from catenate.ops.plan import plan, validate
 from catenate.ops.runtime import release_memory, warmup
@@ -20,6 +21,7 @@ __all__ = [
     "cache_info",
     "column_stack",
     "concat",
+    "concat_files",
     "concat_grad",
     "concatenate",
     "dstack",

@@ -27,6 +27,7 @@ TABLE = (
     ("paddle.base.libpaddle.pir.Value", "catenate.ops.paddle"),
     ("scipy.sparse._base._spbase", "catenate.ops.scipy"),
     ("numpy.generic", ""),
+    ("dask.array.core.Array", "catenate.ops.dask"),
     ("numpy.ma.MaskedArray", "catenate.ops.masked"),
     ("numpy.ndarray", "catenate.ops.numpy"),
 )
