@@ -1,0 +1,60 @@
+"""Reads and writes of runs of bytes, in any number of files and from any thread.
+
+Nothing is mapped: mapped pages count as resident, and a mapped file that shrinks kills the process.
+"""
+
+import os
+import resource
+from typing import Self
+
+from catenate.files.npy import NpyFile
+
+Runs = tuple[list[int], int]  # offsets within a file's data, and the size of each
+
+
+def _read(descriptor: int, file: NpyFile, offset: int, buffer: memoryview) -> None:
+    while (count := os.preadv(descriptor, (buffer,), offset)) < len(buffer):
+        if not count:
+            raise ValueError(f"{file.path!r} shrank while it was being read")
+        buffer, offset = buffer[count:], offset + count
+
+
+def _write(descriptor: int, file: NpyFile, offset: int, buffer: memoryview) -> None:
+    while (count := os.pwrite(descriptor, buffer, offset)) < len(buffer):
+        buffer, offset = buffer[count:], offset + count
+
+
+class OpenFiles:
+    """Keeps files open between visits, up to a share of the process's limit. The rest are opened for each visit."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, int] = {}
+        self._most_kept = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        for descriptor in self._kept.values():
+            os.close(descriptor)
+
+    def transfer(self, file: NpyFile, runs: Runs, buffer: memoryview, writing: bool) -> None:
+        """Move the runs to or from the start of `buffer`, where they lie end to end."""
+        (offsets, size), move = runs, _write if writing else _read
+        descriptor = self._kept.get(file.path)
+        is_kept = descriptor is not None
+        if descriptor is None:
+            descriptor = os.open(file.path, os.O_WRONLY if writing else os.O_RDONLY)
+            if len(self._kept) < self._most_kept and size * len(offsets) < file.header.nbytes:
+                is_kept = self._kept.setdefault(file.path, descriptor) == descriptor
+        try:
+            position = 0
+            for offset in offsets:
+                move(descriptor, file, file.offset + offset, buffer[position : position + size])
+                position += size
+        except OSError as error:
+            error.filename = file.path
+            raise
+        finally:
+            if not is_kept:
+                os.close(descriptor)
