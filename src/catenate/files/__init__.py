@@ -4,6 +4,9 @@ from collections.abc import Iterable
 from os import PathLike
 from typing import Any, SupportsIndex
 
+from catenate.core.errors import Refusal
+from catenate.ops.families import worded
+
 PathName = str | PathLike[str]
 
 
@@ -29,9 +32,8 @@ def concat_files(
            [2, 4]])
     """
     from catenate.files.join import join_files
-    from catenate.ops.families import worded
 
     try:
         join_files(paths, out, axis, stack=stack, dtype=dtype, overwrite=overwrite)
-    except (ValueError, TypeError) as error:
+    except (Refusal, ValueError, TypeError) as error:
         raise worded(error, "concat_files", None) from error.__cause__

@@ -35,7 +35,7 @@ def _joined_header(inputs: Sequence[NpyFile], axis: int, stack: bool, dtype: Any
         result = layout.resolve(NUMPY, form, [specs[file.header] for file in inputs], axis, None, options).output
     except Refusal as refusal:
         message = re.sub(r"\binput (\d+)(?= has )", lambda match: repr(inputs[int(match[1])].path), str(refusal))
-        raise NUMPY.error(refusal, message) from None
+        raise Refusal(refusal.cause, message) from None
     except np.exceptions.DTypePromotionError:
         raise _dtype_clash(inputs) from None
     npy.check_storable(result.dtype)

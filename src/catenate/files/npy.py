@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.lib import format as npy_format
 
 from catenate.core.spec import Spec, c_strides
@@ -148,7 +147,7 @@ class _InUtf8(NamedTuple):
 def _encode(header: Header) -> bytes:
     """In the oldest version that can hold it, as `np.save` chooses."""
     descr, stream = npy_format.dtype_to_descr(header.dtype), io.BytesIO()
-    fortran = header.fortran and 0 not in header.shape and sum(extent > 1 for extent in header.shape) > 1
+    fortran = header.fortran and header.nbytes > 0 and sum(extent > 1 for extent in header.shape) > 1
     fields = {"descr": descr, "fortran_order": fortran, "shape": header.shape}
     if ord(max(repr(descr))) > 0xFF:
         npy_format.write_array_header_2_0(stream, fields | {"descr": _InUtf8(descr)})
