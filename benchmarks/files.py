@@ -4,7 +4,7 @@
     python benchmarks/files.py --commands [--cold] [--gigabytes 4]
 
 The first form leaves out start-up and the final sync on both sides. The second runs the whole command.
-Inputs are in the page cache if they fit. The folder needs room for three times the size.
+Inputs are in the page cache if they fit, unless --uncached is given. The folder needs room for three times the size.
 """
 
 import argparse
@@ -124,7 +124,10 @@ def with_dask(case, paths, out):
 RIVALS = {"cat": with_cat, "memmap": with_memmap, "dask": with_dask}
 
 
-def seconds(function, case, paths, folder):
+def seconds(function, case, paths, folder, uncached=False):
+    for path in paths * uncached:
+        with open(path, "rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     with tempfile.TemporaryDirectory(dir=folder) as out:
         start = time.perf_counter()
         function(case, paths, Path(out))
@@ -134,7 +137,10 @@ def seconds(function, case, paths, folder):
 def compare(case, paths, folder, given):
     contenders = {"catenate": with_catenate} | {name: RIVALS[name] for name in given.rivals}
     seconds(with_catenate, case, paths, folder)  # compiles the kernels, and touches the memory that outputs will take
-    rounds = [[seconds(each, case, paths, folder) for each in contenders.values()] for _ in range(given.repeats)]
+    rounds = [
+        [seconds(each, case, paths, folder, given.uncached) for each in contenders.values()]
+        for _ in range(given.repeats)
+    ]
     own, *others = map(statistics.median, zip(*rounds))
     ratios = (f"{name} {other:.4f} s ({other / own:.2f}x)" for name, other in zip(given.rivals, others))
     return ", ".join([f"{own:.4f} s", *ratios])
@@ -163,7 +169,10 @@ def whole_command(case, paths, folder, given):
 
     peaks = []
     seconds(with_catenate, case, paths, folder)  # fills the disk cache of compiled code
-    rounds = [[seconds(each, case, paths, folder) for each in (run, cat_and_sync)] for _ in range(given.repeats)]
+    rounds = [
+        [seconds(each, case, paths, folder, given.uncached) for each in (run, cat_and_sync)]
+        for _ in range(given.repeats)
+    ]
     own, peer = map(statistics.median, zip(*rounds))
     return f"{own:.2f} s, peak {max(peaks) * 1024 / 1e6:.0f} MB, cat and sync {peer:.2f} s ({peer / own:.2f}x)"
 
@@ -175,6 +184,7 @@ def main():
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     parser.add_argument("--rivals", nargs="*", choices=RIVALS, default=list(RIVALS))
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--uncached", action="store_true", help="read the inputs from the disk each time")
     parser.add_argument("--commands", action="store_true", help="time whole commands, and report their peak memory")
     parser.add_argument("--cold", action="store_true", help="with --commands: start without compiled code on disk")
     given = parser.parse_args()

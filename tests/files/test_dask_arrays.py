@@ -11,13 +11,13 @@ dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
 
 
+def refuse(*graph, **options):
+    raise AssertionError("an array was computed")
+
+
 @pytest.fixture(autouse=True)
 def _lazy():
-    """Only `check` may compute."""
-
-    def refuse(*graph, **options):
-        raise AssertionError("an array was computed")
-
+    """Nothing may be computed without naming a scheduler."""
     with dask.config.set(scheduler=refuse):
         yield
 
@@ -158,6 +158,7 @@ def test_from_shards_to_a_chunked_store_on_worker_processes(rng, tmp_path):
         "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0", "dashboard": False},
     }
     with (
+        dask.config.set(scheduler=None),
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **loopback) as cluster,
         distributed.Client(cluster) as client,
     ):

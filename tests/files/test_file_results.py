@@ -80,7 +80,7 @@ def test_tiles_go_through_the_engine_unless_they_lie_end_to_end(rng, monkeypatch
 def test_tiles_of_huge_files_are_bounded_and_have_long_runs(shape, count, axis, fortran):
     piece = Header(shape, np.dtype("f4"), fortran)
     whole = Header(tiles.replaced(shape, axis, shape[axis] * count), piece.dtype, False)
-    tile = next(iter(tiles.Tiling(whole, [piece] * count, axis)))
+    tile = next(iter(tiles.Tiling(whole, [piece] * count, axis, joining=True)))
     assert 4 * np.prod(tile.shape) <= tiles.MAX_TILE_BYTES
     assert tiles.runs(whole, tile.start, tile.shape)[1] >= 4096
     assert tiles.runs(piece, tile.start, tiles.replaced(tile.shape, axis, tile.parts[0].length))[1] >= 4096

@@ -1,4 +1,4 @@
-"""Reads and writes of runs of bytes, in any number of files and from any thread.
+"""Reads and writes of runs of bytes, in any number of files.
 
 Nothing is mapped: mapped pages count as resident, and a mapped file that shrinks kills the process.
 """
@@ -25,11 +25,11 @@ def _write(descriptor: int, file: NpyFile, offset: int, buffer: memoryview) -> N
 
 
 class OpenFiles:
-    """Keeps files open between visits, up to a share of the process's limit. The rest are opened for each visit."""
+    """One thread's files. Some stay open between visits, up to a share of the process's limit, and the rest do not."""
 
-    def __init__(self) -> None:
+    def __init__(self, threads: int) -> None:
         self._kept: dict[str, int] = {}
-        self._most_kept = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // 4
+        self._most_kept = resource.getrlimit(resource.RLIMIT_NOFILE)[0] // (4 * threads)
 
     def __enter__(self) -> Self:
         return self
@@ -42,11 +42,10 @@ class OpenFiles:
         """Move the runs to or from the start of `buffer`, where they lie end to end."""
         (offsets, size), move = runs, _write if writing else _read
         descriptor = self._kept.get(file.path)
-        is_kept = descriptor is not None
         if descriptor is None:
             descriptor = os.open(file.path, os.O_WRONLY if writing else os.O_RDONLY)
             if len(self._kept) < self._most_kept and size * len(offsets) < file.header.nbytes:
-                is_kept = self._kept.setdefault(file.path, descriptor) == descriptor
+                self._kept[file.path] = descriptor
         try:
             position = 0
             for offset in offsets:
@@ -56,5 +55,5 @@ class OpenFiles:
             error.filename = file.path
             raise
         finally:
-            if not is_kept:
+            if file.path not in self._kept:
                 os.close(descriptor)

@@ -110,24 +110,26 @@ def stream(whole: NpyFile, pieces: Sequence[NpyFile], axis: int, joining: bool, 
     axis = len(whole.header.shape) - 1 - axis if whole.header.fortran else axis
     headers = {each: _seen_from(whole.header, each) for each in {file.header for file in (whole, *pieces)}}
     whole, *pieces = (NpyFile(file.path, headers[file.header], file.offset) for file in (whole, *pieces))
-    tiling = Tiling(whole.header, [piece.header for piece in pieces], axis)
+    tiling = Tiling(whole.header, [piece.header for piece in pieces], axis, joining)
+    # Between short runs, threads would spend their time handing over the GIL.
+    most = 1 if tiling.has_short_runs else min(MAX_TILE_BYTES, total) // tiling.tile_bytes
+    threads = max(1, min(most, settings.current().threads, _MOST_THREADS))
     tiles, turn, stop, done = iter(tiling), threading.Lock(), threading.Event(), 0
+
+    def next_tile() -> Tile | None:
+        with turn:
+            return None if stop.is_set() else next(tiles, None)
 
     def work() -> None:
         nonlocal done
-        mover = _Mover(files, whole, pieces, axis, tiling.tile_bytes)
-        while not stop.is_set():
-            with turn:
-                tile = next(tiles, None)
-            if tile is None:
-                return
-            mover.join(tile) if joining else mover.split(tile)
-            if progress:
-                with turn:
-                    done += math.prod(tile.shape) * whole.header.dtype.itemsize
-                    progress(done, total)
+        with OpenFiles(threads) as files:
+            mover = _Mover(files, whole, pieces, axis, tiling.tile_bytes)
+            move = mover.join if joining else mover.split
+            while tile := next_tile():
+                move(tile)
+                if progress:
+                    with turn:
+                        done += math.prod(tile.shape) * whole.header.dtype.itemsize
+                        progress(done, total)
 
-    # Between short runs, threads would spend their time handing over the GIL.
-    most = 1 if tiling.has_short_runs else min(MAX_TILE_BYTES, total) // tiling.tile_bytes
-    with OpenFiles() as files:
-        _in_threads(work, max(1, min(most, settings.current().threads, _MOST_THREADS)), stop)
+    _in_threads(work, threads, stop)

@@ -18,6 +18,8 @@ TILE_BYTES = 2 << 20
 # ...unless that would cut the files into runs so short that the system calls cost more than the cache saves.
 SHORT_RUN_BYTES = 64 << 10
 MAX_TILE_BYTES = 32 << 20
+# A short write costs as much as this many short reads.
+_WRITE_COST = 4
 
 
 class Part(NamedTuple):
@@ -85,8 +87,8 @@ def _bands(lengths: Sequence[int], most: int) -> Iterator[list[Part]]:
 class Tiling:
     """The tiles of a whole that is not empty, in the order of its file."""
 
-    def __init__(self, whole: Header, pieces: Sequence[Header], axis: int) -> None:
-        self._shape, self._axis = whole.shape, axis
+    def __init__(self, whole: Header, pieces: Sequence[Header], axis: int, joining: bool) -> None:
+        self._shape, self._axis, self._joining = whole.shape, axis, joining
         self._lengths = [piece.shape[axis] for piece in pieces]
         self._item = max(each.dtype.itemsize for each in (whole, *pieces))
         # Boxes grow by doubling, so a piece's length matters only up to the next power of two.
@@ -100,15 +102,20 @@ class Tiling:
     def _bytes(self, box: Index) -> int:
         return int(math.prod(box) * self._item)
 
-    def _calls(self, box: Index) -> int:
-        calls = _run_count(self._shape, box)
+    def _calls(self, box: Index) -> tuple[int, int]:
+        """How many reads and how many writes such boxes take."""
+        of_whole, of_pieces = _run_count(self._shape, box), 0
         for (length, fortran), count in self._kinds.items():
             shape, step = replaced(self._shape, self._axis, min(length, self._shape[self._axis])), -1 if fortran else 1
-            calls += count * _run_count(shape[::step], box[::step])
-        return calls
+            of_pieces += count * _run_count(shape[::step], box[::step])
+        return (of_pieces, of_whole) if self._joining else (of_whole, of_pieces)
+
+    def _cost(self, box: Index) -> int:
+        reads, writes = self._calls(box)
+        return reads + _WRITE_COST * writes
 
     def _has_short_runs(self, box: Index) -> bool:
-        return 2 * self._bytes(self._shape) < SHORT_RUN_BYTES * self._calls(box)
+        return 2 * self._bytes(self._shape) < SHORT_RUN_BYTES * sum(self._calls(box))
 
     def _best_box(self) -> Index:
         """Keep doubling the extent that saves the most system calls."""
@@ -121,7 +128,7 @@ class Tiling:
             choices = [each for each in grown if each != box and self._bytes(each) <= limit]
             if not choices:
                 return box
-            box = min(choices, key=self._calls)
+            box = min(choices, key=self._cost)
 
     def _corners(self, axes: range) -> Iterator[Index]:
         return itertools.product(*(range(0, self._shape[k], self._box[k]) for k in axes))
