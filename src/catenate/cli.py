@@ -33,8 +33,8 @@ def _dtype(text: str) -> Any:
 
 
 @contextmanager
-def _progress_bar() -> Iterator[Callable[[int, int], None]]:
-    """Drawn from the first report on, so that a refusal is the only line printed."""
+def _progress_bar() -> Iterator[Callable[[int, int], None] | None]:
+    """Only for a terminal. It is drawn from the first report on, so that a refusal is the only line printed."""
     with ExitStack() as stack:
         bar = None
 
@@ -43,10 +43,10 @@ def _progress_bar() -> Iterator[Callable[[int, int], None]]:
             if bar is None:
                 from tqdm import tqdm
 
-                bar = stack.enter_context(tqdm(total=total, unit="B", unit_scale=True, disable=None))
+                bar = stack.enter_context(tqdm(total=total, unit="B", unit_scale=True))
             bar.update(done - bar.n)
 
-        yield report
+        yield report if os.isatty(2) else None
 
 
 def _join(given: argparse.Namespace) -> None:
