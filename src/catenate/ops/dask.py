@@ -41,7 +41,7 @@ def _join_by_dask(call: JoinCall, arrays: list[Any]) -> Any:
         return da.concatenate([each.reshape(-1, 1) if each.ndim < 2 else each for each in arrays], axis=1)
     if call.form > rules.FLAT:
         return getattr(da, call.name)(arrays)
-    return (da.stack if call.form == rules.STACK else da.concatenate)(arrays, axis=call.axis)
+    return da.stack(arrays, call.axis) if call.form == rules.STACK else da.concatenate(arrays, call.axis)
 
 
 def _stretched(array: Any, shape: tuple[int, ...], axis: int) -> Any:
