@@ -3,6 +3,7 @@
 from catenate.core.options import Pad
 from catenate.core.settings import settings
 from catenate.core.spec import Spec
+from catenate.files import concat_files
 from catenate.ops.batches import Field
 from catenate.ops.blocked import Blocked
 from catenate.ops.collate import collate
@@ -33,6 +34,7 @@ __all__ = [
     "collate",
     "column_stack",
     "concat",
+    "concat_files",
     "concat_grad",
     "concat_sequences",
     "concatenate",

@@ -25,7 +25,7 @@ def _check_count(count: int) -> int:
     return count
 
 
-def _locate_axis(family: Family, array: Any, axis: Any, dim: Any) -> tuple[int, int]:
+def locate_axis(family: Family, array: Any, axis: Any, dim: Any) -> tuple[int, int]:
     """The axis counted from the front, and its extent."""
     shape, chosen = family.shape(array), chosen_axis(axis, dim, may_be_none=False)
     if chosen is None or not -len(shape) <= chosen < len(shape):
@@ -35,7 +35,7 @@ def _locate_axis(family: Family, array: Any, axis: Any, dim: Any) -> tuple[int, 
     return chosen % len(shape), shape[chosen]
 
 
-def _lengths(extent: int, sizes: Any, parts: Any) -> list[int]:
+def piece_lengths(extent: int, sizes: Any, parts: Any) -> list[int]:
     if parts is not None:
         if as_integer(parts, "parts") < 1:
             raise ValueError(f"parts is {parts}, but must be at least 1")
@@ -87,11 +87,11 @@ def split(
             raise TypeError("exactly one of sizes, at and parts must be given")
         if out is not None and dtype is not None:
             raise TypeError("out and dtype cannot both be given")
-        place, extent = _locate_axis(family, array, axis, dim)
+        place, extent = locate_axis(family, array, axis, dim)
         call = SplitCall(split, rules.SPLIT, array, place, None if out is None else as_list(out, "out"), dtype=dtype)
         if at is not None:
             return _split_at(family, call, extent, at)
-        return family.split(call._replace(lengths=_lengths(extent, sizes, parts)))
+        return family.split(call._replace(lengths=piece_lengths(extent, sizes, parts)))
     except (ValueError, TypeError) as error:
         raise worded(error, "split", family) from error.__cause__
 
@@ -106,7 +106,7 @@ def unstack(array: Any, axis: SupportsIndex = 0, *, dim: SupportsIndex | None = 
     family = None
     try:
         family = family_of([array])
-        place, extent = _locate_axis(family, array, axis, dim)
+        place, extent = locate_axis(family, array, axis, dim)
         _check_count(extent)
         return family.split(SplitCall(unstack, rules.UNSTACK, array, place))
     except (ValueError, TypeError) as error:
