@@ -8,7 +8,7 @@ from support import assert_same, noise, scrambled
 import catenate as ct
 
 
-def qlinear_concat(inputs, axis, scale, zero_point):
+def qlinear_concat_session(inputs, axis, scale, zero_point):
     dtype = inputs[0].dtype
     constants = {"scale": np.float32(scale), "zero": dtype.type(zero_point)}
     names = ["scale", "zero"]
@@ -27,7 +27,8 @@ def qlinear_concat(inputs, axis, scale, zero_point):
     model = helper.make_model(graph, opset_imports=versions, ir_version=8)
     onnxruntime.disable_telemetry_events()
     runtime = onnxruntime.InferenceSession(model.SerializeToString(), providers=["CPUExecutionProvider"])
-    return runtime.run(None, {f"x{i}": np.ascontiguousarray(x.data) for i, x in enumerate(inputs)})[0]
+    feed = {f"x{i}": np.ascontiguousarray(x.data) for i, x in enumerate(inputs)}
+    return lambda: runtime.run(None, feed)[0]
 
 
 def random_parameters(rng, dtype):
@@ -42,7 +43,7 @@ def test_equal_to_onnx_runtime_bit_for_bit(engine, rng, dtype):
         inputs = [ct.Quantized(scrambled(rng, every_value), *random_parameters(rng, dtype)) for _ in range(3)]
         axis, chosen = int(rng.integers(2)), random_parameters(rng, dtype)
         for got in (ct.concat(inputs, axis), ct.plan(inputs, axis, quantization=chosen)(inputs)):
-            assert_same(got.data, qlinear_concat(inputs, axis, got.scale, got.zero_point), order=False)
+            assert_same(got.data, qlinear_concat_session(inputs, axis, got.scale, got.zero_point)(), order=False)
         assert (got.scale, got.zero_point) == chosen
         out = ct.Quantized(np.empty_like(got.data), *chosen)
         assert ct.concat(inputs, axis, out) is out
