@@ -4,6 +4,7 @@ python benchmarks/features.py [options kinds batches autograd libraries]
 """
 
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -63,7 +64,7 @@ def options(size, rows):
     )
     columns, listed = [x[:, 0].copy() for x in floats], [x[:1000, 0].tolist() for x in floats]
     for name in ("hstack", "vstack", "dstack", "column_stack"):
-        compare(f"{name}, {size}", lambda f=getattr(ct, name): f(columns), numpy=lambda f=getattr(np, name): f(columns))
+        compare(f"{name}, {size}", partial(getattr(ct, name), columns), numpy=partial(getattr(np, name), columns))
     compare(f"Python lists, {size}", lambda: ct.concat(listed), numpy=lambda: np.concatenate(listed))
     masked = [np.ma.masked_less(x, 0) for x in floats]
     compare(f"masked arrays, {size}", lambda: ct.concat(masked), numpy=lambda: np.ma.concatenate(masked))

@@ -154,6 +154,7 @@ def test_the_compiled_entry_serves_everyday_calls(entry_only):
         lambda: [function([x, x]) for function in (ct.hstack, ct.vstack, ct.dstack, ct.column_stack)],
         lambda: [ct.split(x, at=[1]), ct.split(x, sizes=(1, 3), axis=1, dtype="f8"), ct.unstack(x, 1)],
         lambda: ct.concat_grad(x, [x[:1], x[1:]], out=[np.ones((1, 4)), np.ones((2, 4))], req="add"),
+        lambda: [ct.concat([[0], x[0]]), ct.hstack([1.5, x[0]])],
         lambda: plan([x, pixels]),
         plan.bind([x, pixels], np.empty((3, 8), "f4")),
     ]
@@ -161,7 +162,7 @@ def test_the_compiled_entry_serves_everyday_calls(entry_only):
     entry_only()
     assert [repr(call()) for call in calls] == first
     with pytest.raises(AssertionError, match="declined"):
-        ct.concat([[1]])
+        ct.concat([range(2)])
 
 
 def test_public_functions_look_like_functions():
@@ -207,6 +208,7 @@ def test_dtype_metadata_stays_with_its_own_call(engine):
     plain, tagged = np.ones(2, "i4"), np.ones(2, np.dtype("i4", metadata={"unit": "m"}))
     for x in (plain, tagged, plain):
         assert ct.concat([x, x], order="C").dtype.metadata == np.concatenate([x, x]).dtype.metadata
+        assert ct.concat([plain], dtype=x.dtype).dtype.metadata == x.dtype.metadata
 
 
 @pytest.mark.parametrize("name", ["concatenate", "stack", "hstack", "vstack", "dstack", "column_stack"])

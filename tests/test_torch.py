@@ -44,7 +44,7 @@ def _seeded_and_admitted():
 @pytest.fixture
 def engine_autograd(monkeypatch, engine):
     """Sends even small joins that need gradients to the engine."""
-    monkeypatch.setattr(rules, "repays_autograd", lambda size, count: True)
+    monkeypatch.setattr(rules, "repays_python", lambda *measures: True)
 
 
 def assert_same(got, expected):
@@ -224,10 +224,12 @@ def test_pytorchs_own_samples(name, op_infos):
 
 
 def test_pytorchs_own_errors(op_infos):
-    cases = [case for case in op_infos["cat"].error_inputs("cpu") if "single memory location" not in case.error_regex]
+    overlap = ("single memory location", "unsupported operation")
+    cases = [case for case in op_infos["cat"].error_inputs("cpu") if not any(x in case.error_regex for x in overlap)]
     assert len(cases) >= 8
     for case in cases:
         sample = case.sample_input
+        print(case.error_type, case.error_regex)
         with pytest.raises(case.error_type):
             ct.concat(sample.input, *sample.args, **sample.kwargs)
 

@@ -73,8 +73,11 @@ class NumPyAdapter(Adapter):
         return np.ndarray(spec.shape, spec.dtype, strides=spec.strides)
 
     def view(self, array: Any, spec: Spec, offset: int = 0) -> Any:
-        start = as_strided(array, (2,), (offset,))[1:] if offset else array
-        return as_strided(start, spec.shape, spec.byte_strides)
+        # as_strided goes through the array interface, which cannot spell every dtype.
+        raw = array if array.dtype.hasobject else array.view(f"V{array.itemsize}")
+        start = as_strided(raw, (2,), (offset,))[1:] if offset else raw
+        view = as_strided(start, spec.shape, spec.byte_strides)
+        return view if raw is array else view.view(array.dtype)
 
     def owner(self, array: Any) -> Any:
         while getattr(array, "base", None) is not None:

@@ -6,20 +6,12 @@ Piece i has slot i, the whole has the slot after the last piece, and the fill va
 from catenate.core.moves import PLAIN, Move, Moves, add_dim, move_at, set_dim, simplify
 from catenate.core.operands import SKIPPED, Operand, Operands, element_count, is_dense, operand_at
 from catenate.core.records import compiled, inlined, unit
-from catenate.core.rules import FLAT, Seam
+from catenate.core.rules import FLAT, Seam, outer_count
 
 
 @inlined
 def _all_dense(pieces: Operands, seam: Seam, whole: Operand) -> bool:
     return pieces.dense and not seam.broadcast and seam.padded == 0 and is_dense(whole)
-
-
-@inlined
-def _outer_count(seam: Seam, whole: Operand) -> int:
-    count = 1
-    for k in range(seam.axis):
-        count *= whole.axes[k].extent
-    return count
 
 
 @inlined
@@ -30,7 +22,7 @@ def size_moves(pieces: Operands, seam: Seam, whole: Operand, moves: Moves) -> No
         for k in range(whole.rank):
             per_piece += seam.padded >> k & 1
     moves.count = pieces.count * per_piece
-    moves.capacity = int(_outer_count(seam, whole) > 1) if _all_dense(pieces, seam, whole) else pieces.capacity
+    moves.capacity = int(outer_count(whole, seam.axis) > 1) if _all_dense(pieces, seam, whole) else pieces.capacity
 
 
 @inlined
@@ -46,7 +38,7 @@ def _begin(move: Move, piece: Operand, slot: int, place: int, whole_slot: int, s
 @inlined
 def _lower_dense(pieces: Operands, seam: Seam, whole: Operand, split: bool, moves: Moves) -> int:
     """Between C-contiguous arrays each piece is one run in every row of the whole."""
-    rows = _outer_count(seam, whole)
+    rows = outer_count(whole, seam.axis)
     inner = 1
     for k in range(seam.axis + 1, whole.rank):
         inner *= whole.axes[k].extent

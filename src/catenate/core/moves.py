@@ -8,7 +8,7 @@ from ctypes import Array, addressof
 from typing import Annotated
 
 from catenate.core.operands import MAX_RANK
-from catenate.core.records import WORD, Record, at, compiled, inlined, record
+from catenate.core.records import WORD, Record, at, compiled, inlined, record, words_at
 
 PLAIN = 0  # the transform of a move that copies bytes
 
@@ -78,6 +78,16 @@ def set_dim(dim: Dim, extent: int, source_stride: int, target_stride: int) -> No
 @inlined
 def copy_dim(dim: Dim, original: Dim) -> None:
     set_dim(dim, original.extent, original.source_stride, original.target_stride)
+
+
+@compiled
+def without_dim(part: Move, move: Move, k: int) -> None:
+    """Make `part` what `move` does at index 0 of one dim."""
+    for word in range(MOVE_HEADER_WORDS):
+        words_at(addressof(part))[word] = words_at(addressof(move))[word]
+    part.rank = move.rank - 1
+    for outer in range(part.rank):
+        copy_dim(part.dims[outer], move.dims[outer + (outer >= k)])
 
 
 @compiled

@@ -33,6 +33,7 @@ class Program(NamedTuple):
     transforms: tuple[Transform, ...] = ()
     constants: bytes = b""
     size: int | None = None  # the bytes written, where that is known without adding them up
+    runs_once: bool = False  # so a back end may change the table as it runs
 
     def written_bytes(self) -> Table:
         """Per move."""

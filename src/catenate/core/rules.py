@@ -19,7 +19,7 @@ from catenate.core.records import Record, Words, compiled, inlined, local, recor
 
 # Forms: how a function views its inputs before it joins them.
 CONCAT, STACK, FLAT, HSTACK, VSTACK, DSTACK, COLUMN_STACK = range(7)
-SPLIT, UNSTACK, GRADIENT, APPEND = range(7, 11)
+SPLIT, UNSTACK, GRADIENT, APPEND, REPLAY = range(7, 12)
 
 # Memory orders.
 C_ORDER, F_ORDER, CHANNELS_LAST, LIKE_NUMPY, LIKE_TORCH = range(5)
@@ -255,9 +255,20 @@ def added_axis(seam: Seam) -> int:
 
 
 @inlined
-def repays_autograd(size: int, count: int) -> bool:
-    """Whether the engine saves more on a join than a Python autograd function costs."""
-    return size >= (4 << 20) + (64 << 10) * count
+def repays_python(size: int, count: int, rows: int) -> bool:
+    """Whether the engine saves more on a join of `rows` rows than tens of microseconds of Python cost.
+
+    Libraries copy wide rows about as fast as the engine until the result outgrows the cache.
+    """
+    return size >= (64 << 10) * count + (1 << 20 if size < 64 * count * rows else 16 << 20)
+
+
+@inlined
+def outer_count(whole: Operand, axis: int) -> int:
+    count = 1
+    for k in range(axis):
+        count *= whole.axes[k].extent
+    return count
 
 
 @inlined

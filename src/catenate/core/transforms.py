@@ -154,7 +154,7 @@ def _exact(
     reach = max(max(map(abs, source.range)) * abs(scale) + abs(shift), most, abs(scale))
     work = next((work for work in _EXACT_WORK if reach <= work.range[1]), None)
     if work is None:
-        raise OverflowError(f"x * {scale} + {shift} is past the 127 bits of exact integer arithmetic")
+        raise ValueError(f"x * {scale} + {shift} is past the 127 bits of exact integer arithmetic")
     steps: list[tuple[str, Number]] = [("multiply", scale), ("add", shift)]
     return with_steps(source, target, work, [*steps, ("at_least", bound(low, least)), ("at_most", bound(high, most))])
 

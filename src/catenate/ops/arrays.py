@@ -14,6 +14,7 @@ from catenate.ops.calls import JoinCall, SplitCall
 from catenate.ops.families import Family, join_again, split_again
 from catenate.ops.views import NoView, joined_view
 from catenate.planning import layout, programs
+from catenate.planning.cache import cached
 from catenate.planning.recipe import check_piece_dtype
 
 
@@ -112,7 +113,11 @@ class ArrayFamily(Family):
         try:
             if call.out is not None:
                 raise NoView("out is given")
-            return joined_view(self.adapter, call.arrays, layout.resolve(*self._request(call)), call.options)
+            request = self._request(call)
+            resolved = cached(
+                layout.resolve, *request, keep=programs.may_cache(self.adapter, request[2], request[5].dtype)
+            )
+            return joined_view(self.adapter, call.arrays, resolved, call.options)
         except NoView:
             if call.options.copy is False:
                 raise

@@ -1,5 +1,6 @@
 """Stacks one leaf of every sample: conversion, normalisation, padding, and where the batch is put."""
 
+import contextlib
 import dataclasses
 import functools
 import importlib
@@ -111,7 +112,7 @@ def _normalise_into(family: ArrayFamily, samples: Sequence[Any], field: Field, s
             )
     shape = (1,) * (rank - mean.ndim) + mean.shape
     in_planes = all(
-        n == 1 or (stride > spec.dtype.itemsize and n == extent)
+        n == 1 or (n == extent and (stride > spec.dtype.itemsize or adapter.backend != "cpu"))
         for n, stride, extent in zip(shape, spec.byte_strides[1:], spec.shape[1:])
     )
     uniform = len({sample.dtype for sample in samples}) == 1
@@ -170,12 +171,12 @@ class Batcher:
 
     def _as_arrays(self, samples: Sequence[Any], field: Field) -> Sequence[Any]:
         """Samples of one library, which is PyTorch wherever its rules or dtypes are needed."""
-        kinds = set(map(type, samples))
-        for kind in kinds:
-            if not hasattr(kind, "dtype") and not issubclass(kind, numbers.Number | list | tuple | range):
+        kinds = dict(zip(map(type, samples), samples))
+        for kind, sample in kinds.items():
+            if not hasattr(sample, "dtype") and not issubclass(kind, numbers.Number | list | tuple | range):
                 index = next(index for index, sample in enumerate(samples) if type(sample) is kind)
                 raise TypeError(f"input {index} is of type {kind.__name__}, which cannot be batched")
-        if not all(hasattr(kind, "dtype") and not issubclass(kind, np.generic) for kind in kinds):
+        if not all(hasattr(x, "dtype") and not isinstance(x, np.generic) for x in kinds.values()):
             samples = [x if hasattr(x, "dtype") and not isinstance(x, np.generic) else np.asarray(x) for x in samples]
             if model := next(([x] for x in samples if 0 not in x.shape), None):  # an empty list has no dtype of its own
                 samples = [
@@ -211,6 +212,9 @@ class Batcher:
                     if batch.dtype.kind in "SU"
                     else self._finished(batch.astype("f4") if mixes_in_floats else batch)
                 )
+        if field is PLAIN_FIELD and not (self.in_worker or self.pins) and self._is_tensor(samples[0]):
+            with contextlib.suppress(TypeError):  # unless other kinds of sample stand among the tensors
+                return stack(samples)
         samples = self._as_arrays(samples, field)
         if field.ragged:
             rows = Ragged.from_arrays(samples)

@@ -6,19 +6,22 @@ from typing import Any, NamedTuple, Self
 from catenate.adapters.adapter import Adapter
 from catenate.core import rules
 from catenate.core.errors import Cause, Refusal
-from catenate.core.options import ANY_STRATEGY, Options, Strategy, as_integer, per_input
+from catenate.core.options import ANY_STRATEGY, DEFAULTS, Options, Strategy, as_integer, per_input
 from catenate.core.program import Executable
 from catenate.core.spec import Spec, Status
 from catenate.ops.arrays import ArrayFamily
 from catenate.ops.calls import JoinCall, SplitCall
 from catenate.ops.carriers import CarrierFamily, as_storage, gathered, storage_family
-from catenate.ops.families import Family, join_again
+from catenate.ops.families import Family
 from catenate.ops.join import concat, run_join
 from catenate.planning import layout, recipe
 from catenate.planning.blocks import Tensor, blocked_program, dense_tensor
 from catenate.planning.cache import cached
 
 MAX_BLOCK = 1 << 16
+
+_MOST_RECENT = 256
+_recent: dict[tuple[Any, ...], Any] = {}
 
 
 class Blocked:
@@ -41,7 +44,7 @@ class Blocked:
         """Copy an array of shape `[N, C, ...]` into blocks."""
         if as_integer(block, "block") < 1:
             raise ValueError(f"block is {block}, but must be at least 1")
-        return _relaid(as_storage(x, "x"), block)  # type: ignore[no-any-return]
+        return _relaid(x if hasattr(x, "dtype") else as_storage(x, "x"), block)  # type: ignore[no-any-return]
 
     def to_plain(self) -> Any:
         """A C-contiguous copy of shape `[N, C, ...]`."""
@@ -78,8 +81,33 @@ def _check_fit(shape: tuple[int, ...], channels: int, name: str) -> None:
         raise ValueError(f"{name} has {shape[1]} blocks of {shape[-1]}, which do not fit {channels} channels")
 
 
+def _key(arrays: Sequence[Any], axis: Any, block: int | None) -> tuple[Any, ...]:
+    return (
+        axis,
+        block,
+        *[(x.data.shape, x.channels) if type(x) is Blocked else getattr(x, "shape", None) for x in arrays],
+    )
+
+
+def _replayed(arrays: Sequence[Any], axis: Any, block: int | None) -> Any:
+    """The join, if one of these shapes ran lately and the compiled entry finds the data to be alike. Otherwise None."""
+    replay, whole = _recent.get(_key(arrays, axis, block), (None, None))
+    return replay and _wrapped(replay([x.data if type(x) is Blocked else x for x in arrays]), whole)
+
+
+def _remember(call: JoinCall, adapter: Adapter, executable: Executable, whole: Tensor) -> None:
+    from catenate.planning.shortcuts import replay_of
+
+    key = _key(call.arrays, call.axis, call.options.block)
+    if len(_recent) >= _MOST_RECENT:
+        _recent.clear()
+    if getattr(_recent.get(key, [None])[0], "executable", None) is not executable:
+        _recent[key] = replay_of(adapter, executable), whole
+
+
 def _relaid(x: Any, block: int) -> Any:
-    return run_join(concat, rules.CONCAT, [x], 0, None, None, Options(block=block))
+    result = _replayed([x], 0, block)
+    return run_join(concat, rules.CONCAT, [x], 0, None, None, Options(block=block)) if result is None else result
 
 
 def _data(x: Any) -> Any:
@@ -172,27 +200,16 @@ class BlockedFamily(CarrierFamily):
     def prepare(self, call: JoinCall) -> Executable:
         return _build_join(*self._request(self._storage(call.arrays), call), call.strategy)[1]
 
-    def _is_plain_join(self, call: JoinCall) -> bool:
-        """Whether all blocks are full and alike, so that joining the data joins the tensors."""
-        first = call.arrays[0]
-        if type(first) is not Blocked or call.out is not None or call.options.changed or call.form != rules.CONCAT:
-            return False
-        model = first.data.shape
-        if call.axis is None or not 0 <= call.axis < len(model) - 1:
-            return False
-        before, after = model[: call.axis], model[call.axis + 1 :]
-        return all(
-            type(x) is Blocked
-            and (shape := x.data.shape)[: call.axis] == before
-            and shape[call.axis + 1 :] == after
-            and shape[1] * shape[-1] == x.channels
-            for x in call.arrays
-        )
-
     def join(self, call: JoinCall) -> Any:
-        if self._is_plain_join(call):
-            data = join_again(call._replace(arrays=[x.data for x in call.arrays], options=Options(order="C")))
-            return _wrapped(data, Tensor(data, data.shape[1] * data.shape[-1], data.shape[-1]))
+        is_usual = (
+            call.form == rules.CONCAT
+            and call.out is None
+            and call.options is DEFAULTS
+            and call.strategy == ANY_STRATEGY
+        )
+        return (is_usual and _replayed(call.arrays, call.axis, None)) or self._join(call)
+
+    def _join(self, call: JoinCall) -> Any:
         storage = self._storage(call.arrays)
         request, sources = self._request(storage, call), list(map(_data, call.arrays))
         if not storage.is_movable(sources + ([] if call.out is None else [_data(call.out)])):
@@ -204,6 +221,8 @@ class BlockedFamily(CarrierFamily):
         target = storage.adapter.allocate(whole.data, sources[0]) if call.out is None else _data(call.out)
         executable.run([*sources, target])
         if call.out is None:
+            if storage.adapter.backend == "cpu" and not call.options.changed.keys() - {"block"}:
+                _remember(call, storage.adapter, executable, whole)
             return _wrapped(target, whole)
         storage.adapter.written(target)
         return call.out

@@ -9,11 +9,11 @@ from catenate.ops.calls import JoinCall, SplitCall
 from catenate.ops.families import join_again, split_again
 from catenate.ops.namespace import NamespaceFamily
 
+_FEWEST_ELEMENTS = 1 << 16
+
 
 class BorrowingFamily(NamespaceFamily):
     reason = "the arrays are small, mixed, traced, differentiated or not on the CPU"
-    least_bytes: int
-    least_bytes_per_array: int
 
     @abstractmethod
     def can_borrow(self, array: Any) -> bool: ...
@@ -26,19 +26,26 @@ class BorrowingFamily(NamespaceFamily):
     def adopt(self, result: Any, like: Any) -> Any:
         """One of the library's arrays on the memory of a NumPy result."""
 
-    def _repays(self, arrays: list[Any], count: int) -> bool:
+    @abstractmethod
+    def repays(self, size: int, count: int, rows: int) -> bool:
+        """As `rules.repays_python`."""
+
+    def _repays(self, arrays: list[Any], count: int, rows: int) -> bool:
         first = arrays[0]
-        if not all(type(array) is type(first) and array.dtype == first.dtype for array in arrays):
+        if len(set(map(type, arrays))) > 1:
             return False
-        if not self.can_borrow(first):
+        elements = sum([math.prod(array.shape) for array in arrays])
+        if type(elements) is not int or elements < _FEWEST_ELEMENTS:  # a traced shape may be symbolic
             return False
-        size = sum(math.prod(array.shape) for array in arrays) * self.borrow(first).itemsize
-        return size >= self.least_bytes + self.least_bytes_per_array * count and all(map(self.can_borrow, arrays))
+        alike = all(array.dtype == first.dtype and self.can_borrow(array) for array in arrays)
+        return alike and self.repays(elements * self.borrow(first).itemsize, count, rows)
 
     def join(self, call: JoinCall) -> Any:
         options = call.options
         keeps_dtype = options.dtype is None and call.out is None and options.order in ("K", "C") and options.copy
-        if not (keeps_dtype and self._repays(call.arrays, len(call.arrays))):
+        if not (
+            keeps_dtype and self._repays(call.arrays, len(call.arrays), call.rows(getattr(call.arrays[0], "shape", ())))
+        ):
             return super().join(call)
         in_c_order = options if call.form > rules.FLAT else options._replace(order="C")
         result = join_again(call._replace(arrays=list(map(self.borrow, call.arrays)), options=in_c_order))
@@ -50,7 +57,7 @@ class BorrowingFamily(NamespaceFamily):
             call.inputs is not None
             or call.out is not None
             or call.dtype is not None
-            or not self._repays([call.whole], count)
+            or not self._repays([call.whole], count, math.prod(call.whole.shape[: call.axis]))
         ):
             return super().split(call)
         return [self.adopt(piece, call.whole) for piece in split_again(call._replace(whole=self.borrow(call.whole)))]

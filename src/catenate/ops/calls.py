@@ -1,5 +1,6 @@
 """One call of a public function, as families pass it around."""
 
+import math
 from typing import Any, NamedTuple
 
 from catenate.core import rules
@@ -18,6 +19,11 @@ class JoinCall(NamedTuple):
     @property
     def name(self) -> str:
         return str(self.function.__name__)
+
+    def rows(self, shape: tuple[int, ...]) -> int:
+        """How many times the inputs take turns in the result, given the shape of one."""
+        axis = self.axis or 0
+        return math.prod(shape[: axis if axis >= 0 else len(shape) + axis + (self.form == rules.STACK)])
 
 
 class SplitCall(NamedTuple):

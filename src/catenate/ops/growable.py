@@ -10,11 +10,12 @@ from catenate.core.room import Room
 from catenate.core.shortcut import Function
 from catenate.core.spec import Spec
 from catenate.ops.arrays import ArrayFamily
-from catenate.ops.calls import JoinCall
 from catenate.ops.carriers import as_storage, storage_family
 from catenate.ops.families import worded
 from catenate.ops.join import chosen_axis, concat
-from catenate.planning.layout import check_size
+from catenate.planning.cache import cached
+from catenate.planning.layout import check_size, resolve
+from catenate.planning.programs import may_cache
 
 # Selecting more slices than this costs more in Python than the library's own indexing does.
 _MOST_SLICES = 256
@@ -22,6 +23,10 @@ _MOST_SLICES = 256
 
 def _slice(array: Any, axis: int, start: int, end: int) -> Any:
     return array[(slice(None),) * axis + (slice(start, end),)]
+
+
+def _with_extent(spec: Spec, axis: int, extent: int) -> Spec:
+    return Spec.of((*spec.shape[:axis], extent, *spec.shape[axis + 1 :]), spec.dtype, None, spec.device)
 
 
 def _count(value: Any, name: str) -> int:
@@ -59,8 +64,7 @@ class _Store:
         """Make the join of `arrays` the contents of a new buffer. Nothing changes unless that succeeds."""
         place = self.axis % joined.ndim
         length = joined.shape[place]
-        shape = (*joined.shape[:place], max(capacity, length, self.reserved), *joined.shape[place + 1 :])
-        spec = Spec.of(shape, joined.dtype, None, joined.device)
+        spec = _with_extent(joined, place, max(capacity, length, self.reserved))
         check_size(spec, "the buffer")
         buffer = family.adapter.allocate(spec, arrays[0])
         if joined.nbytes:
@@ -89,6 +93,22 @@ class _Store:
             )
             raise worded(error, "append", family) from error.__cause__
 
+    def _joined(self, family: ArrayFamily, arrays: list[Any]) -> Spec:
+        """The rules see a length of 1 for the contents, so that their answer stays cached as those grow."""
+        specs = [family.spec(x)._replace(strides=None) for x in arrays]
+        place = self.room.axis
+        if self.buffer is not None:
+            specs[0] = _with_extent(specs[0], place, 1)
+        options, keep = Options(pad=self.pad), may_cache(family.adapter, specs)
+        try:
+            joined = cached(
+                resolve, family.adapter, rules.CONCAT, tuple(specs), self.axis, None, options, keep=keep
+            ).output
+        except ValueError:  # word it with the true shapes
+            resolve(family.adapter, rules.CONCAT, list(map(family.spec, arrays)), self.axis, None, options)
+            raise
+        return joined if self.buffer is None else _with_extent(joined, place, joined.shape[place] + self.length - 1)
+
     def _append(self, family: ArrayFamily, x: Any) -> None:
         if family.is_recorded([x]):
             raise ValueError(
@@ -97,8 +117,7 @@ class _Store:
         room, axis = self.room, self.room.axis
         may_write = self.buffer is not None and (room.buffer or not self.is_seen())
         arrays = [x] if self.buffer is None else [self.contents(), x]
-        joined = family.validate(JoinCall(concat, rules.CONCAT, arrays, self.axis, None, Options(pad=self.pad))).output
-        assert joined is not None
+        joined = self._joined(family, arrays)
         if may_write and family.adapter.is_writable(self.buffer):
             end = room.start + joined.shape[axis]
             window = _slice(self.buffer, axis, room.start, end)
@@ -153,13 +172,17 @@ class Growable:
     def append(self, x: Any) -> None:
         """Copy `x` to the end. Another dtype promotes the buffer, and with `pad`, wider rows widen it."""
         store = self._store
-        store.append(x)
-        if type(self).append is Growable.append and store.family.adapter.backend == "cpu":
+        vars(self).get("append", store.append)(x)
+        if (
+            "append" not in vars(self)
+            and type(self).append is Growable.append
+            and store.family.adapter.backend == "cpu"
+        ):
             from catenate.planning import shortcuts
 
             shortcuts.admit(store.family.adapter)
             vars(self)["append"] = quick = Function(store.append)
-            shortcuts.attach(quick, store.append, rules.APPEND, room=store.room)
+            shortcuts.attach(quick, store.append, rules.APPEND, state=store.room)
 
     def view(self) -> Any:
         """The contents, without a copy."""
@@ -210,7 +233,7 @@ class Growable:
             parts = [_slice(contents, place, index, index + 1) for index in chosen.tolist()] or [
                 _slice(contents, place, 0, 0)
             ]
-        joined = spec._replace(shape=(*spec.shape[:place], len(chosen), *spec.shape[place + 1 :]))
+        joined = _with_extent(spec, place, len(chosen))
         store.move(
             store.family, parts, place, joined, joined.shape[store.room.axis] * 9 // 8 + bool(len(chosen) and len(self))
         )

@@ -6,13 +6,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from catenate.core import rules
 from catenate.ops.borrowing import BorrowingFamily
 
 
 class JaxFamily(BorrowingFamily):
     name = "JAX"
-    least_bytes = 2 << 20
-    least_bytes_per_array = 0
+
+    def repays(self, size: int, count: int, rows: int) -> bool:
+        return rules.repays_python(size, count, rows)
 
     def namespace(self, array: Any) -> Any:
         return jnp

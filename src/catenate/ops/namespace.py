@@ -144,7 +144,8 @@ class NamespaceFamily(Family):
         x = self.astype(xp, x, self.dtype(xp, f"complex{16 * work.size}" if target.kind == "complex" else str(work)))
         for step, constant in zip(steps, transform.constants):
             if step in ("at_least", "at_most"):
-                x = xp.clip(x, min=constant) if step == "at_least" else xp.clip(x, max=constant)
+                # Unlike `clip`, this gives no gradient at the bound itself, as ReLU and the engine do.
+                x = xp.where(x <= constant if step == "at_least" else x >= constant, xp.full_like(x, constant), x)
             else:
                 x = x * constant if step == "multiply" else x + constant
         if target.is_integer and not work.is_integer:

@@ -7,7 +7,7 @@ import numpy as np
 
 from catenate.adapters.numpy import NUMPY
 from catenate.core import rules
-from catenate.core.errors import Cause, Refusal
+from catenate.core.errors import Cause, Refusal, log_hand_over
 from catenate.core.operands import Operands
 from catenate.core.spec import Spec, Status
 from catenate.ops.arrays import ArrayFamily
@@ -63,6 +63,12 @@ class NumPyFamily(ArrayFamily):
         return super().join(call)
 
     def hand_over_join(self, call: JoinCall, reason: object) -> Any:
+        if call.options.own and not call.options.has_arithmetic and {type(x) for x in call.arrays} == {np.ndarray}:
+            # NumPy has no padding, so it does only the casts that no kernel can, such as between string lengths.
+            dtype = getattr(self.validate(call).output, "dtype", None)
+            if any(x.dtype != dtype for x in call.arrays):
+                log_hand_over(f"a cast for {call.name}", self.name, reason)
+                return join_again(call._replace(arrays=[x.astype(dtype, copy=False) for x in call.arrays]))
         self.note_hand_over(call, reason)
         options, out = call.options, call.out
         keywords: dict[str, Any] = {} if call.form > rules.FLAT else {"axis": call.axis}

@@ -11,8 +11,9 @@ from catenate.ops.borrowing import BorrowingFamily
 
 class PaddleFamily(BorrowingFamily):
     name = "Paddle"
-    least_bytes = 512 << 10
-    least_bytes_per_array = 32 << 10
+
+    def repays(self, size: int, count: int, rows: int) -> bool:
+        return size >= (1 << 20) + (128 << 10) * count
 
     def namespace(self, array: Any) -> Any:
         return paddle

@@ -14,7 +14,7 @@ from catenate.core.spec import Spec, Status
 from catenate.ops.calls import JoinCall
 from catenate.ops.families import as_list, family_for, family_of, worded
 from catenate.ops.join import concat, join_call, run_join
-from catenate.ops.split import run_gradient
+from catenate.ops.split import concat_grad, run_gradient
 from catenate.planning.cache import MOST_CACHED_INPUTS, cached
 from catenate.planning.explain import explanation
 
@@ -163,6 +163,15 @@ class Plan(Redirectable):
             if not presets.keys() & {"copy", "block"}:
                 shortcuts.attach(function, fallback, rules.CONCAT, presets, self._strategy, self.inputs)
 
+    def _options_for(self, out: Any) -> Options:
+        """An `out` settles the dtype, so it must be the planned one."""
+        options = self._request.options
+        if out is None or options.dtype is None or not hasattr(out, "dtype"):
+            return options
+        if _name(out.dtype) != _name(options.dtype):
+            raise ValueError(f"plan: out has dtype {out.dtype}, but the plan is for {options.dtype}")
+        return options._replace(dtype=None)
+
     def _run(self, arrays: Sequence[Any], out: Any = None) -> Any:
         request = self._request
         return run_join(
@@ -183,7 +192,7 @@ class Plan(Redirectable):
     def bind(self, arrays: Sequence[Any], out: Any = None) -> Callable[[], Any]:
         """A function of no arguments that joins these arrays into `out`. It checks them again on every call."""
         fixed = tuple(self._checked(arrays))
-        if not (status := validate(fixed, self._request.axis, out, **self._request.options.changed)):
+        if not (status := validate(fixed, self._request.axis, out, **self._options_for(out).changed)):
             raise ValueError(status.message)
         bound = BoundPlan(lambda: self._run(fixed, out))
         self._attach(bound, bound.run, {"arrays": fixed, "out": out})
@@ -194,6 +203,9 @@ class Plan(Redirectable):
         options = self._request.options
         if options.clip is not None or options.broadcast:
             raise ValueError(f"plan: backward cannot go through {'broadcast' if options.broadcast else 'clip'}")
+        if options.scales is None and options.pad is None and self._strategy == ANY_STRATEGY:
+            requests = {} if req == "write" else {"req": req}
+            return concat_grad(grad, self._checked(inputs), self._request.axis, out=out, **requests)
         options, strategy = (
             Options(scales=options.scales, pad=options.pad),
             self._strategy._replace(kernel=None),

@@ -1,5 +1,6 @@
 """PyTorch tensors: which calls the engine takes, and PyTorch's own rules for `out`."""
 
+import math
 from importlib import import_module
 from typing import Any
 
@@ -166,13 +167,18 @@ class TorchFamily(ArrayFamily):
         size = sum(tensor.nbytes for tensor in call.arrays)
         if call.strategy == ANY_STRATEGY:
             self.connect(call)
-            if call.form > rules.FLAT or not rules.repays_autograd(size, len(call.arrays)):
+            if call.form > rules.FLAT or not rules.repays_python(
+                size, len(call.arrays), call.rows(call.arrays[0].shape)
+            ):
                 if call.options.changed:
                     self.validate(call)
                 return self.hand_over_join(call, "a small join that needs gradients is quicker there")
         return Join.apply(call, *call.arrays)
 
     def split(self, call: SplitCall) -> list[Any]:
+        for index, each in enumerate(call.inputs or ()):
+            if not isinstance(each, torch.Tensor | Spec):
+                raise TypeError(f"input {index} is of type {type(each).__name__}, but grad is a PyTorch tensor")
         outs = [out for out in call.out or () if isinstance(out, torch.Tensor)]
         if outs and _is_tracked([call.whole, *outs]):
             raise RuntimeError(f"{call.name}: out is given and a tensor requires grad, but out has no gradient")
@@ -184,6 +190,17 @@ class TorchFamily(ArrayFamily):
             return super().split(call)
         if call.form == rules.GRADIENT or call.out is not None or call.whole.numel() == 0:
             return self.hand_over_split(call, "the pieces need gradients of their own")
+        count = call.whole.shape[call.axis] if call.lengths is None else len(call.lengths)
+        if call.dtype is None and not rules.repays_python(
+            call.whole.nbytes, count, math.prod(call.whole.shape[: call.axis])
+        ):
+            self.note_hand_over(call, "a small split that needs gradients is quicker there")
+            views = (
+                call.whole.unbind(call.axis)
+                if call.lengths is None
+                else call.whole.split_with_sizes(call.lengths, call.axis)
+            )
+            return [view.clone(memory_format=torch.contiguous_format) for view in views]
         return list(Split.apply(call, call.whole))
 
 

@@ -26,6 +26,8 @@ def joined_view(adapter: Adapter, arrays: Sequence[Any], layout: Layout, options
     output, seam = layout.output, layout.joint.seam
     if options.has_arithmetic:
         raise NoView("scales, shifts and clip make new values")
+    if not adapter.is_plain_data(output.dtype) and output.dtype.kind != "O":
+        raise NoView(f"dtype {output.dtype} has no views")
     present = [index for index, spec in enumerate(layout.inputs) if 0 not in spec.shape] or [0]
     axes = {}
     for index in present:

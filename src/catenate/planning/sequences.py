@@ -25,7 +25,7 @@ def interleaving(specs: Sequence[Spec], cuts: Sequence[Table]) -> Program:
     moves = as_moves(rows)
     native(sequences.lower_interleaving)(moves, words_at(table.ctypes.data), len(specs), count, _row_bytes(specs[0]))
     joined = specs[0]._replace(shape=(sum(spec.shape[0] for spec in specs), *specs[0].shape[1:]))
-    return Program(rows[: moves.count], (*specs, joined), size=joined.nbytes)
+    return Program(rows[: moves.count], (*specs, joined), size=joined.nbytes, runs_once=True)
 
 
 def padding(spec: Spec, cuts: Table, fill: bytes) -> Program:
@@ -37,4 +37,4 @@ def padding(spec: Spec, cuts: Table, fill: bytes) -> Program:
     rows = empty_moves(count * (2 + repeats) + 1, repeats)
     moves = as_moves(rows)
     native(sequences.lower_padding)(moves, words_at(cuts.ctypes.data), count, row_bytes, longest, len(constants))
-    return Program(rows[: moves.count], (spec, padded), constants=constants, size=padded.nbytes)
+    return Program(rows[: moves.count], (spec, padded), constants=constants, size=padded.nbytes, runs_once=True)

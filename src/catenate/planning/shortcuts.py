@@ -5,6 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,14 @@ from catenate.backends.cpu.entry import arguments, cpython
 from catenate.backends.cpu.entry.join import enter_join
 from catenate.backends.cpu.entry.library import LIBRARIES
 from catenate.backends.cpu.entry.recipes import Recipe
-from catenate.backends.cpu.executable import kernel_number, launch_number
+from catenate.backends.cpu.executable import CpuExecutable, kernel_number, launch_number
 from catenate.backends.cpu.kernels.conversions import converters
 from catenate.core import rules
 from catenate.core.errors import Unserved
 from catenate.core.options import ANY_STRATEGY, Options, Pad, Strategy, one_of
-from catenate.core.records import keep_forever
-from catenate.core.room import Room
-from catenate.core.shortcut import Redirectable
+from catenate.core.program import Executable, as_moves
+from catenate.core.records import Record, keep_forever
+from catenate.core.shortcut import Function, Redirectable
 from catenate.core.spec import Spec
 from catenate.core.transforms import Transforms
 from catenate.jit import loader
@@ -94,12 +95,25 @@ def admit(adapter: Adapter) -> bool:
     return library is not None
 
 
+@functools.cache
 def _entry(form: int) -> int:
     if form < rules.SPLIT:
         return loader.address(enter_join)
-    from catenate.backends.cpu.entry import append, split
+    from catenate.backends.cpu.entry import append, replay, split
 
-    return loader.address(append.enter_append if form == rules.APPEND else split.enter_split)
+    return loader.address(
+        {rules.APPEND: append.enter_append, rules.REPLAY: replay.enter_replay}.get(form, split.enter_split)
+    )
+
+
+@functools.cache
+def _parameters(code: CodeType, is_method: bool) -> tuple[int, list[Any]]:
+    """A bit for each slot that may be named, and the slots of the positional parameters."""
+    names = code.co_varnames[is_method : code.co_argcount + code.co_kwonlyargcount]
+    slots = [arguments.NAMES.index(name) if name in arguments.NAMES else arguments.ARRAYS for name in names]
+    return sum(1 << slot for name, slot in zip(names, slots) if name in arguments.NAMES), slots[
+        : code.co_argcount - is_method
+    ]
 
 
 def attach(
@@ -109,21 +123,19 @@ def attach(
     presets: Mapping[str, Any] | None = None,
     strategy: Strategy = ANY_STRATEGY,
     expected: Sequence[Spec] = (),
-    room: Room | None = None,
+    state: Record | None = None,
 ) -> bool:
     """Send calls of `function` to the compiled entry, and those that it declines to `fallback`. True if new."""
     if function._entry or not _is_usable():
         return False
     signature = arguments.Signature(id(fallback), form, kernel=kernel_number(strategy), launch=launch_number(strategy))
-    for position, (name, parameter) in enumerate(inspect.signature(fallback).parameters.items()):
-        slot = arguments.NAMES.index(name) if name in arguments.NAMES else arguments.ARRAYS
-        signature.keywords |= (name in arguments.NAMES) << slot
-        if parameter.kind != parameter.KEYWORD_ONLY:
-            signature.positional_slots[position] = slot
-            signature.positional_count += 1
+    signature.keywords, slots = _parameters(
+        getattr(fallback, "__func__", fallback).__code__, inspect.ismethod(fallback)
+    )
+    signature.positional_count, signature.positional_slots[: len(slots)] = len(slots), slots
     for name, value in (presets or {}).items():
         signature.presets[arguments.NAMES.index(name)] = id(value)
-    signature.room = 0 if room is None else ctypes.addressof(room)
+    signature.state = 0 if state is None else ctypes.addressof(state)
     table = None
     if expected:
         table, signature.expected = operand_table(expected, max(spec.ndim for spec in expected))
@@ -131,9 +143,35 @@ def attach(
     entry = _entry(form)
     with loader.LOCK:
         if not function._entry:
-            vars(function)["_pointed_to"] = signature, fallback, presets, expected, table, room
+            vars(function)["_pointed_to"] = signature, fallback, presets, expected, table, state
             function._context, function._entry = ctypes.addressof(signature), entry
     return True
+
+
+def _declined(arrays: list[Any]) -> None:
+    return None
+
+
+def replay_of(adapter: Adapter, executable: Executable) -> Callable[[list[Any]], Any]:
+    """A function that runs a program on a list of its sources, and returns its new last slot.
+
+    It gives None, and does nothing, unless the compiled entry finds the sources to be exactly as the program says.
+    """
+    from catenate.backends.cpu.entry.replay import Recording
+
+    if not isinstance(executable, CpuExecutable) or executable.strategy != ANY_STRATEGY:
+        return _declined
+    *sources, result = executable.program.slots
+    job = executable.new_job(as_moves(executable.program.moves))
+    recording = Recording(
+        job.moves, job.size, job.converters, ctypes.addressof(executable.constants), result.as_operand()
+    )
+    recording.result.dtype = id(result.dtype)
+    function = Function(_declined)
+    vars(function)["executable"] = executable
+    admit(adapter)
+    attach(function, _declined, rules.REPLAY, expected=sources, state=recording)
+    return function
 
 
 @contextmanager

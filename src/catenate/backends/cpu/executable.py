@@ -32,7 +32,8 @@ def launch_number(strategy: Strategy) -> int:
 @compiled
 def place_moves(moves: Moves, program: Moves, addresses: Words) -> None:
     """Copy a program's moves, and add to each offset the address of its slot."""
-    memcpy(moves.address, program.address, program.count * move_bytes(program.capacity))
+    if moves.address != program.address:
+        memcpy(moves.address, program.address, program.count * move_bytes(program.capacity))
     for index in range(moves.count):
         move = move_at(moves, index)
         move.source += addresses[move.source_slot]
@@ -51,7 +52,7 @@ class CpuExecutable:
         self.strategy = strategy
         self._address_of = address_of
         self._converters = converters(program.transforms)
-        self._constants = ctypes.create_string_buffer(program.constants)
+        self.constants = ctypes.create_string_buffer(program.constants)
         self._moves = as_moves(program.moves)
         self._job = Job(
             converters=addressof(self._converters),
@@ -68,8 +69,8 @@ class CpuExecutable:
 
     def run(self, arrays: Sequence[Any]) -> None:
         addresses = [0 if array is None else self._address_of(array) for array in arrays]
-        words = (ctypes.c_int64 * (len(arrays) + 1))(*addresses, addressof(self._constants))
-        placed = np.empty_like(self.program.moves)
+        words = (ctypes.c_int64 * (len(arrays) + 1))(*addresses, addressof(self.constants))
+        placed = self.program.moves if self.program.runs_once else np.empty_like(self.program.moves)
         if not native(_run_at, holds_gil=False)(self.new_job(as_moves(placed)), self._moves, words):
             raise MemoryError(f"there is no memory to schedule {len(placed)} moves")
 

@@ -6,7 +6,6 @@ from typing import Annotated
 from catenate.core import machine, settings
 from catenate.core.moves import PLAIN, Move, Moves
 from catenate.core.records import WORD, Record, Words, at, inlined, record
-from catenate.core.transforms import CONSTANT_BYTES, MAX_STEPS
 from catenate.jit.declare import shared
 
 ANY_KERNEL = -1
@@ -21,7 +20,7 @@ class Converter(Record):
     source_item: int
     target_item: int
     accumulates: bool
-    constants: Annotated[Words, MAX_STEPS * CONSTANT_BYTES // WORD]
+    constants: Annotated[Words, 256 // WORD]  # or a table of what each byte becomes
 
 
 _CONVERTER_BYTES = sizeof(Converter)

@@ -19,6 +19,8 @@ from catenate.backends.cpu.system import (
     PyThread_start_new_thread,
     drain_streams,
     exchange,
+    fegetenv,
+    fesetenv,
     fetch_add,
     load,
     nanoseconds,
@@ -46,7 +48,7 @@ class Stretch(Record):
 @record
 class Work(Record):
     job: int
-    padding: Annotated[Words, 15]
+    float_modes: Annotated[Words, 15]  # the caller's rounding and flushing, where the job has transforms
     stretches: Annotated[Array[Stretch], MAX_THREADS]
 
 
@@ -120,6 +122,8 @@ def _help(number: int) -> None:
             fetch_add(TEAM.working, 1)
             work = load(TEAM.work)
             if work:
+                if at(Job, at(Work, work).job).converters:
+                    fesetenv(addressof(at(Work, work).float_modes))
                 _work(at(Work, work), number)
             fetch_add(TEAM.working, -1)
         _await_round(TEAM.helpers[number], seen, wanted)
@@ -141,6 +145,8 @@ def _hire(workers: int) -> None:
 
 @compiled
 def _lead(work: Work, job: Job) -> None:
+    if job.converters:
+        fegetenv(addressof(work.float_modes))
     exchange(TEAM.wanted, job.threads)
     exchange(TEAM.work, addressof(work))
     fetch_add(TEAM.round, 1)

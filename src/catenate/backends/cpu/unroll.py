@@ -8,7 +8,7 @@ from ctypes import addressof
 from catenate.backends.cpu.job import Job, source_item
 from catenate.backends.cpu.kernels.shuffling import MAX_TAPS
 from catenate.backends.cpu.system import malloc, memcpy
-from catenate.core.moves import Move, Moves, copy_dim, move_at, move_bytes, run_count
+from catenate.core.moves import Move, Moves, move_at, move_bytes, run_count, without_dim
 from catenate.core.records import compiled, local
 
 _NONE = -1
@@ -52,13 +52,12 @@ def unroll_channels(job: Job) -> int:
         for channel in range(1 if k == _NONE else move.dims[k].extent):
             copy = move_at(unrolled, count)
             count += 1
-            memcpy(addressof(copy), addressof(move), row_bytes)
-            if k != _NONE:
+            if k == _NONE:
+                memcpy(addressof(copy), addressof(move), row_bytes)
+            else:
+                without_dim(copy, move, k)
                 copy.source += channel * move.dims[k].source_stride
                 copy.target += channel * move.dims[k].target_stride
-                copy.rank -= 1
-                for outer in range(k, copy.rank):
-                    copy_dim(copy.dims[outer], move.dims[outer + 1])
     moves.address = unrolled.address
     moves.count = count
     return unrolled.address

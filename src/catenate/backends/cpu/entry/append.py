@@ -10,6 +10,7 @@ from catenate.backends.cpu.entry.call import (
     describe_all,
     describe_one,
     end_call,
+    find_library,
     move_pieces,
 )
 from catenate.backends.cpu.entry.cpython import (
@@ -18,9 +19,7 @@ from catenate.backends.cpu.entry.cpython import (
     Py_DecRef,
     context_of,
     new_reference,
-    type_of,
 )
-from catenate.backends.cpu.entry.library import DECLINED, LIBRARIES, library_number
 from catenate.core.operands import operand_at, same_shape
 from catenate.core.records import Words, at, inlined, local, unit, words_at
 from catenate.core.room import Room
@@ -29,10 +28,8 @@ from catenate.core.rules import CONCAT, plain_seam
 
 @inlined
 def _append(call: Call, signature: Signature, room: Room, values: Words) -> bool:
-    number = library_number(type_of(room.buffer))
-    if number == DECLINED:
+    if not find_library(call, room.buffer):
         return False
-    call.library = addressof(LIBRARIES.rows[number])
     whole, pieces = call.whole, call.pieces
     plain_seam(call.seam, CONCAT, room.axis)
     if not describe_one(call, words_at(addressof(room)), whole, 0, False):
@@ -61,7 +58,7 @@ def _append(call: Call, signature: Signature, room: Room, values: Words) -> bool
 @unit
 def enter_append(function: int, values: Words, count: int, names: int) -> int:
     signature = at(Signature, context_of(function))
-    room = at(Room, signature.room)
+    room = at(Room, signature.state)
     done = False
     if count & ARGUMENT_COUNT_MASK == 1 and names == 0 and room.buffer:
         buffer = new_reference(room.buffer)

@@ -35,7 +35,7 @@ class Signature(Record):
     presets: Annotated[Words, SLOT_COUNT]
     kernel: int
     launch: int
-    room: int  # what `append` appends to
+    state: int  # the `Room` of an append, or the `Recording` of a replay
     expected: Operands  # what a plan was made for; otherwise empty
 
 

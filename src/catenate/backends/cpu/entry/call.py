@@ -14,8 +14,9 @@ from catenate.backends.cpu.entry.cpython import (
     PyEval_RestoreThread,
     PyEval_SaveThread,
     PyObject_Vectorcall,
+    type_of,
 )
-from catenate.backends.cpu.entry.library import DECLINED, Library, describe, share_threads
+from catenate.backends.cpu.entry.library import DECLINED, LIBRARIES, Library, describe, share_threads
 from catenate.backends.cpu.execute import execute
 from catenate.backends.cpu.job import LIMITS, Job, plain_job
 from catenate.backends.cpu.pool import POOL, give_back, take
@@ -62,6 +63,7 @@ def begin_call(call: Call) -> None:
     call.block_count = 0
     call.holds_pieces = False
     call.recipe = 0
+    call.converters = 0
     call.library = 0
     call.needs_python = False
 
@@ -69,6 +71,17 @@ def begin_call(call: Call) -> None:
 @inlined
 def library_of(call: Call) -> Library:
     return at(Library, call.library)
+
+
+@inlined
+def find_library(call: Call, array: int) -> bool:
+    kind = type_of(array)
+    for number in range(0 if LIBRARIES.off else LIBRARIES.count):
+        library = LIBRARIES.rows[number]
+        if library.array_type == kind or library.other_type == kind:
+            call.library = addressof(library)
+            return True
+    return False
 
 
 @inlined
@@ -127,6 +140,21 @@ def hold_pieces(call: Call) -> None:
 
 
 @inlined
+def run_job(call: Call, job: Job, target: int) -> bool:
+    job.untouched = POOL.untouched == target
+    POOL.untouched = 0
+    if job.size >= LIMITS.first_cache and library_of(call).share_threads:
+        share_threads(library_of(call).share_threads, job)
+    if job.size < _RELEASE_BYTES + _RELEASE_BYTES_PER_INPUT * call.pieces.count:
+        return execute(job)
+    hold_pieces(call)
+    thread = PyEval_SaveThread()
+    done = execute(job)
+    PyEval_RestoreThread(thread)
+    return done
+
+
+@inlined
 def move_pieces(call: Call, signature: Signature, split: bool) -> bool:
     pieces = call.pieces
     whole = call.whole
@@ -135,22 +163,12 @@ def move_pieces(call: Call, signature: Signature, split: bool) -> bool:
     job.kernel = signature.kernel
     job.launch = signature.launch
     job.converters = call.converters
-    job.untouched = POOL.untouched == (operand_at(pieces, 0).data if split else whole.data)
-    POOL.untouched = 0
     size_moves(pieces, call.seam, whole, job.moves)
     job.moves.address = scratch(call, job.moves.count * move_bytes(job.moves.capacity))
     if job.moves.address == 0:
         return False
     lower(pieces, call.seam, whole, split, job.moves)
-    if job.size >= LIMITS.first_cache and library_of(call).share_threads:
-        share_threads(library_of(call).share_threads, job)
-    if job.size < _RELEASE_BYTES + _RELEASE_BYTES_PER_INPUT * pieces.count:
-        return execute(job)
-    hold_pieces(call)
-    thread = PyEval_SaveThread()
-    done = execute(job)
-    PyEval_RestoreThread(thread)
-    return done
+    return run_job(call, job, operand_at(pieces, pieces.count - 1).data if split else whole.data)
 
 
 @inlined

@@ -6,6 +6,7 @@ from catenate.backends.cpu.entry.arguments import (
     ARRAYS,
     AXIS,
     BROADCAST,
+    DTYPE,
     OUT,
     Arguments,
     Signature,
@@ -20,6 +21,7 @@ from catenate.backends.cpu.entry.call import (
     describe_all,
     describe_one,
     end_call,
+    find_library,
     hold_pieces,
     library_of,
     move_pieces,
@@ -32,10 +34,9 @@ from catenate.backends.cpu.entry.cpython import (
     items_of,
     length_of,
     new_reference,
-    type_of,
 )
-from catenate.backends.cpu.entry.hand_over import hand_over
-from catenate.backends.cpu.entry.library import DECLINED, LIBRARIES, allocate, library_number, written
+from catenate.backends.cpu.entry.hand_over import hand_over, join_as_arrays
+from catenate.backends.cpu.entry.library import allocate, written
 from catenate.backends.cpu.entry.recipes import Recipe, fetch_recipe
 from catenate.core.operands import Operand, Operands, element_count, may_overlap, operand_at, same_shape
 from catenate.core.records import WORD, Words, at, compiled, inlined, local, unit, words_at
@@ -48,8 +49,9 @@ from catenate.core.rules import (
     arrange,
     join_shape,
     lift,
+    outer_count,
     plain_seam,
-    repays_autograd,
+    repays_python,
 )
 
 
@@ -70,10 +72,8 @@ def _describe_inputs(call: Call, signature: Signature, arguments: Words) -> bool
     arrays = arguments[ARRAYS]
     if not is_sequence(arrays) or length_of(arrays) == 0:
         return False
-    number = library_number(type_of(items_of(arrays)[0]))
-    if number == DECLINED:
+    if not find_library(call, items_of(arrays)[0]):
         return False
-    call.library = addressof(LIBRARIES.rows[number])
     if arguments[AXIS] == BUILTINS.none and signature.form == CONCAT:
         plain_seam(call.seam, FLAT, 0)
     else:
@@ -97,6 +97,8 @@ def _join(call: Call, signature: Signature, arguments: Words) -> int:
     if out:
         if not describe_one(call, words_at(addressof(arguments) + WORD * OUT), whole, pieces.dtype, True):
             return 0
+        if signature.expected.count and arguments[DTYPE] == whole.dtype:  # the planned dtype, which `out` has
+            arguments[DTYPE] = 0
     else:
         whole.dtype = pieces.dtype
         whole.item = operand_at(pieces, 0).item
@@ -113,7 +115,8 @@ def _join(call: Call, signature: Signature, arguments: Words) -> int:
     if join_shape(pieces, call.seam, joined) != FINE:
         return 0
     if pieces.tracked:
-        call.needs_python = repays_autograd(element_count(joined) * whole.item, pieces.count)
+        rows = outer_count(joined, call.seam.axis)
+        call.needs_python = repays_python(element_count(joined) * whole.item, pieces.count, rows)
         return 0
     if library.runs_python:
         hold_pieces(call)
@@ -144,4 +147,6 @@ def enter_join(function: int, values: Words, count: int, names: int) -> int:
         end_call(call)
         if result == 0:
             result = hand_over(call, signature, arguments)
+        if result == 0:
+            result = join_as_arrays(function, signature, values, count, names)
     return result if result else decline(signature, values, count, names)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from catenate.backends.cpu.job import Job
 from catenate.core.operands import Operand, Operands
-from catenate.core.records import Record, Words, inlined, record
+from catenate.core.records import Record, Words, record
 from catenate.jit.declare import indirect, shared
 
 DECLINED = -1
@@ -57,11 +57,3 @@ class Libraries(Record):
 
 
 LIBRARIES = shared(Libraries)
-
-
-@inlined
-def library_number(array_type: int) -> int:
-    for number in range(0 if LIBRARIES.off else LIBRARIES.count):
-        if LIBRARIES.rows[number].array_type == array_type or LIBRARIES.rows[number].other_type == array_type:
-            return number
-    return DECLINED

@@ -7,7 +7,15 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from catenate.backends.cpu.entry.cpython import Object, Py_DecRef, PyErr_Clear, new_reference
+from catenate.backends.cpu.entry.cpython import (
+    Object,
+    Py_DecRef,
+    PyErr_Clear,
+    PyGC_Disable,
+    PyGC_Enable,
+    new_reference,
+    type_of,
+)
 from catenate.backends.cpu.entry.library import DECLINED, Library
 from catenate.backends.cpu.pool import SMALLEST_POOLED, capacity, give_back, take
 from catenate.backends.cpu.system import memcpy, memset, prefetch
@@ -20,6 +28,7 @@ from catenate.core.records import (
     Words,
     at,
     compiled,
+    inlined,
     keep_forever,
     local,
     record,
@@ -89,6 +98,7 @@ class Handler(Record):
 @record
 class NumPy(Record):
     array_type: int
+    dtype_metaclass: int
     new_from_descr: int
     equivalent_types: int
     promote_types: int
@@ -122,6 +132,12 @@ def _promote_types(function: int, dtype: int, other: int) -> int: ...
 def _set_handler(function: int, handler: int) -> int: ...
 @indirect
 def _get_handler(function: int) -> int: ...
+
+
+@inlined
+def has_metadata(thing: int) -> bool:
+    """Whether any object is a dtype that has metadata, which equality overlooks."""
+    return type_of(type_of(thing)) == NUMPY.dtype_metaclass and at(Dtype, thing).metadata != 0
 
 
 @compiled
@@ -219,7 +235,10 @@ def _allocate(operand: Operand) -> int:
     for k in range(operand.rank):
         shape[k] = operand.axes[k].extent
         strides[k] = operand.axes[k].stride
-    pooled = element_count(operand) * operand.item >= SMALLEST_POOLED and _use_pool()
+    large = element_count(operand) * operand.item >= SMALLEST_POOLED
+    # Setting the handler could start a collection, whose finalisers could drop the borrowed inputs.
+    collects = large and PyGC_Disable() != 0
+    pooled = large and _use_pool()
     steps = 0 if is_dense(operand) else addressof(strides)
     dtype = new_reference(operand.dtype)
     array = _new_from_descr(NUMPY.new_from_descr, NUMPY.array_type, dtype, operand.rank, shape, steps, 0, 0, 0)
@@ -227,6 +246,8 @@ def _allocate(operand: Operand) -> int:
         if array == 0:
             PyErr_Clear()  # the handler cannot be set with an exception pending
         Py_DecRef(_set_handler(NUMPY.set_handler, NUMPY.default_handler))
+    if collects:
+        PyGC_Enable()
     if array:
         operand.data = at(Array, array).data
     return array
@@ -296,7 +317,7 @@ def library() -> Library | None:
     api = words_at(open_capsule(np._core._multiarray_umath._ARRAY_API, None))  # type: ignore[attr-defined]
     for name, slot in _API_SLOTS.items():
         setattr(NUMPY, name, api[slot])
-    NUMPY.array_type = id(np.ndarray)
+    NUMPY.array_type, NUMPY.dtype_metaclass = id(np.ndarray), id(type(np.dtype))
     NUMPY.default_handler = words_at(api[_DEFAULT_HANDLER_SLOT])[0]
     ctypes.memmove(NUMPY.handler.name, b"catenate", 8)
     NUMPY.handler.version = 1

@@ -4,7 +4,8 @@
 tuple that starts with the address of a `Recipe`, or raises.
 """
 
-from ctypes import addressof, c_int64
+from ctypes import Array, addressof, c_int64
+from typing import Annotated
 
 from catenate.backends.cpu.entry.arguments import FIRST_OPTION, SCALES, SHIFTS, SLOT_COUNT, TRANSFORMS
 from catenate.backends.cpu.entry.call import Call, hold_pieces, library_of
@@ -24,12 +25,15 @@ from catenate.backends.cpu.entry.cpython import (
     new_reference,
     type_of,
 )
+from catenate.backends.cpu.entry.numpy_arrays import has_metadata
 from catenate.core.operands import Operands, operand_at
 from catenate.core.records import Record, Words, at, compiled, local, record, unit
+from catenate.jit.declare import shared
 
 _FIXED_KEYS = 5
 _KEY_COUNT = _FIXED_KEYS + SLOT_COUNT - FIRST_OPTION
 _MOST_DTYPES = 16
+_RECENT_COUNT = 64
 Key = c_int64 * _KEY_COUNT
 Dtypes = c_int64 * _MOST_DTYPES
 
@@ -47,6 +51,21 @@ class Recipe(Record):
     transforms: Words  # one per entry of `piece_dtypes`
 
 
+@record
+class Recent(Record):
+    recipes: int
+    recipe: int
+    key: Annotated[Words, _KEY_COUNT]
+
+
+@record
+class RecentRecipes(Record):
+    rows: Annotated[Array[Recent], _RECENT_COUNT]
+
+
+RECENT = shared(RecentRecipes)
+
+
 @compiled
 def _is_negative_zero(value: int) -> bool:
     return type_of(value) == BUILTINS.float_type and at(Float, value).bits == NEGATIVE_ZERO_BITS
@@ -57,7 +76,7 @@ def _frozen(value: int) -> int:
     """A new reference to a hashable form of an option, or 0 if it would equal an option that acts otherwise."""
     if value == 0:
         return new_reference(BUILTINS.none)
-    if _is_negative_zero(value):
+    if _is_negative_zero(value) or has_metadata(value):
         return 0
     if not is_sequence(value):
         return new_reference(value)
@@ -93,6 +112,40 @@ def _piece_dtypes(pieces: Operands, one_each: bool) -> int:
     return dtypes
 
 
+@compiled
+def _is_same(thing: int, other: int) -> bool:
+    """Whether two parts of a key are one object, or tuples of the same objects."""
+    if thing == other or type_of(thing) != BUILTINS.tuple_type or type_of(other) != BUILTINS.tuple_type:
+        return thing == other
+    same = length_of(thing) == length_of(other)
+    for index in range(length_of(thing) if same else 0):
+        same &= items_of(thing)[index] == items_of(other)[index]
+    return same
+
+
+@compiled
+def _look_up(recipes: int, key: Words) -> int:
+    """A call site passes the same objects every time, which is far quicker to see than to hash them."""
+    mixed = 0
+    for position in range(_KEY_COUNT):
+        is_tuple = type_of(key[position]) == BUILTINS.tuple_type and length_of(key[position]) > 0
+        mixed = (mixed + (items_of(key[position])[0] if is_tuple else key[position])) * 0x9E3779B1
+    recent = RECENT.rows[mixed >> 32 & _RECENT_COUNT - 1]
+    known = recent.recipes == recipes
+    for position in range(_KEY_COUNT if known else 0):
+        known &= _is_same(key[position], recent.key[position]) != 0
+    if known:
+        return new_reference(recent.recipe)
+    recipe = PyObject_Vectorcall(recipes, addressof(key), _KEY_COUNT, 0)
+    if recipe:
+        # The caller releases what `key` holds afterwards, so the old row goes there.
+        for position in range(_KEY_COUNT):
+            key[position], recent.key[position] = recent.key[position], key[position]
+        forgotten, recent.recipe, recent.recipes = recent.recipe, new_reference(recipe), recipes
+        Py_DecRef(forgotten)
+    return recipe
+
+
 @unit
 def fetch_recipe(call: Call, arguments: Words, form: int, whole_dtype: int) -> int:
     """Set the pieces' transforms and the seam's padding. Return the address of the recipe, or 0."""
@@ -114,7 +167,7 @@ def fetch_recipe(call: Call, arguments: Words, form: int, whole_dtype: int) -> i
         key[position] = _frozen(arguments[position - _FIXED_KEYS + FIRST_OPTION])
         complete &= key[position] != 0
     if complete:
-        call.recipe = PyObject_Vectorcall(library_of(call).recipes, addressof(key), _KEY_COUNT, 0)
+        call.recipe = _look_up(library_of(call).recipes, key)
     for position in range(_KEY_COUNT):
         Py_DecRef(key[position])
     if call.recipe == 0:

@@ -1,7 +1,5 @@
 """The compiled entry of `split`, `unstack` and `concat_grad`."""
 
-from ctypes import addressof
-
 from catenate.backends.cpu.entry.arguments import (
     ARRAYS,
     AT,
@@ -24,6 +22,7 @@ from catenate.backends.cpu.entry.call import (
     describe_all,
     describe_one,
     end_call,
+    find_library,
     hold_pieces,
     library_of,
     make_table,
@@ -38,9 +37,8 @@ from catenate.backends.cpu.entry.cpython import (
     items_of,
     length_of,
     new_reference,
-    type_of,
 )
-from catenate.backends.cpu.entry.library import DECLINED, LIBRARIES, allocate, library_number, written
+from catenate.backends.cpu.entry.library import allocate, written
 from catenate.backends.cpu.entry.recipes import Recipe, fetch_recipe
 from catenate.core.operands import MAX_RANK, Operand, Operands, are_apart, may_overlap, operand_at, same_shape, table_of
 from catenate.core.records import Words, at, compiled, inlined, local, unit
@@ -180,10 +178,8 @@ def _gather_results(call: Call, form: int, outs: int, recipe: int) -> int:
 def _split(call: Call, signature: Signature, arguments: Words) -> int:
     form = signature.form
     outs = arguments[OUT]
-    number = library_number(type_of(arguments[ARRAYS]))
-    if number == DECLINED:
+    if not find_library(call, arguments[ARRAYS]):
         return 0
-    call.library = addressof(LIBRARIES.rows[number])
     plain_seam(call.seam, STACK if form == UNSTACK else CONCAT, axis_of(arguments))
     if not describe_one(call, arguments, call.whole, 0, False):
         return 0

@@ -12,6 +12,7 @@ from catenate.jit.code import I16, I32, I64, Code, Value, vector
 from catenate.jit.target import target
 
 _HAS_HALVES = target().is_arm or "f16c" in target().features
+_NUMPY_QUIETENS = target().is_arm  # there it casts halves in hardware, signalling NaNs included
 _FLOAT, _DOUBLE = ir.FloatType(), ir.DoubleType()
 
 
@@ -79,7 +80,8 @@ def _from_half(code: Code, half: Value, to: Element) -> Value:
         bits = code.zext(half, like(half, I32))
         small = code.bitcast(code.or_(_bits(code, bits, 0x8000, 16), _bits(code, bits, 0x7FFF, 13)), floats)
         wide = code.fmul(small, constant(small, 2.0**112))
-    return _special_from_half(code, half, code.fpext(wide, like(half, lane_type(to))))
+    wide = code.fpext(wide, like(half, lane_type(to)))
+    return wide if _NUMPY_QUIETENS else _special_from_half(code, half, wide)
 
 
 def _make_sticky(code: Code, bits: Value, count: int) -> Value:
@@ -124,6 +126,8 @@ def _float_to_half(code: Code, value: Value) -> Value:
 def _to_half(code: Code, value: Value) -> Value:
     size, fraction = (32, 23) if value.type.element == _FLOAT else (64, 52)
     half = _float_to_half(code, value if size == 32 else _round_to_odd(code, value))
+    if _NUMPY_QUIETENS:
+        return half
     # A NaN keeps the top of its payload, as in NumPy.
     bits = code.bitcast(value, like(value, ir.IntType(size)))
     payload = _bits(code, bits, (1 << fraction) - 1, 10 - fraction)

@@ -8,6 +8,7 @@ from llvmlite import ir
 
 from catenate.backends.cpu.job import Converter
 from catenate.backends.cpu.kernels.casts import cast, intrinsic, lane_type, like, limit, saturate
+from catenate.backends.cpu.kernels.lookup import TABLE_BYTES, look_up, suits_a_table
 from catenate.core.transforms import CONSTANT_BYTES, Conversion, Element, Transform
 from catenate.jit import loader
 from catenate.jit.code import I64, Code, Value, vector
@@ -124,4 +125,11 @@ def converters(transforms: Sequence[Transform]) -> "ctypes.Array[Converter]":
         converter.source_item, converter.target_item = conversion.source.size, conversion.target.size
         converter.accumulates = conversion.accumulates
         ctypes.memmove(converter.constants, constants, len(constants))
+        if suits_a_table(conversion):
+            entries = ctypes.create_string_buffer(bytes(range(TABLE_BYTES)), TABLE_BYTES)
+            results = ctypes.create_string_buffer(TABLE_BYTES)
+            places = map(ctypes.addressof, (results, entries))
+            loader.native(routine(conversion))(*places, 1, TABLE_BYTES, 0, 0, ctypes.addressof(converter.constants))
+            ctypes.memmove(converter.constants, results, TABLE_BYTES)
+            converter.routine = loader.address(look_up)
     return table

@@ -61,6 +61,13 @@ def _transpose_block(
     """Fill `rows` rows of the target, each of `columns` elements."""
     targets = local(TileRows)
     sources = local(TileRows)
+    if rows < 2 * side:  # one long strip across, in place of many short ones down
+        for start in range(0, rows, side):
+            row = min(start, rows - side)
+            spread(targets, side, target + row * target_pitch, target_pitch)
+            spread(sources, side, source + row * item, source_pitch)
+            transpose_strip(item, side, targets, sources, columns, item, source_pitch, 4 * side * source_pitch)
+        return
     for start in range(0, columns, side):
         column = min(start, columns - side)
         spread(targets, side, target + column * item, target_pitch)
@@ -113,12 +120,17 @@ def run(job: Job, move: Move, count: int, part: int, parts: int) -> None:
     block_columns = _BLOCK_ROW_BYTES // (move.run * source_item(job, move)) if side else _BLOCK_ROWS
     along = move.dims[0]
     down = move.dims[across]
+    block_rows = _BLOCK_ROWS
+    if side and along.extent < block_columns:  # a thin plane gets longer blocks of the same area
+        block_rows *= block_columns // along.extent
+    elif side and down.extent < block_rows:
+        block_columns *= block_rows // down.extent
     column_blocks = max(1, along.extent // block_columns)
-    row_blocks = max(1, down.extent // _BLOCK_ROWS)
+    row_blocks = max(1, down.extent // block_rows)
     blocks = run_count(move) // (along.extent * down.extent) * column_blocks * row_blocks
     for block in range(cut(blocks, part, parts, 1), cut(blocks, part + 1, parts, 1)):
         column = block % column_blocks * block_columns
-        row = block // column_blocks % row_blocks * _BLOCK_ROWS
+        row = block // column_blocks % row_blocks * block_rows
         source = move.source + column * along.source_stride + row * down.source_stride
         target = move.target + column * along.target_stride + row * down.target_stride
         plane = block // (column_blocks * row_blocks)
@@ -128,7 +140,7 @@ def run(job: Job, move: Move, count: int, part: int, parts: int) -> None:
                 source += plane % dim.extent * dim.source_stride
                 target += plane % dim.extent * dim.target_stride
                 plane //= dim.extent
-        rows = down.extent - row if down.extent - row < 2 * _BLOCK_ROWS else _BLOCK_ROWS
+        rows = down.extent - row if down.extent - row < 2 * block_rows else block_rows
         columns = along.extent - column if along.extent - column < 2 * block_columns else block_columns
         _move_block(job, move, across, side, target, source, rows, columns)
 

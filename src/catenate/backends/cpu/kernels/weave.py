@@ -5,11 +5,12 @@ The processor's own prefetcher follows only a few streams, and a join of many in
 
 from ctypes import addressof, c_int8
 
-from catenate.backends.cpu.job import Job
+from catenate.backends.cpu.job import LIMITS, Job
 from catenate.backends.cpu.kernels.copying import (
     STAGING_BYTES,
     Staging,
     copy_block,
+    copy_bytes,
     copy_runs,
     stream_bytes,
     stream_line,
@@ -17,11 +18,12 @@ from catenate.backends.cpu.kernels.copying import (
 from catenate.backends.cpu.kernels.interface import CANNOT, Kernel
 from catenate.backends.cpu.kernels.lines import cut
 from catenate.backends.cpu.system import LINE, prefetch
-from catenate.core.moves import PLAIN, Dim, Move, move_after
-from catenate.core.records import compiled, inlined, local
+from catenate.core.moves import PLAIN, Dim, Move, move_after, move_bytes
+from catenate.core.records import at, compiled, inlined, local
 
 _TURN_BYTES = 2048  # of one input
 _CACHED, _STREAMED, _STAGED = range(3)  # non-temporal stores need whole lines, so narrow runs are put together first
+_FEW = 8
 TwoLines = c_int8 * (2 * LINE)
 
 
@@ -129,6 +131,16 @@ def _take_turns(job: Job, first: Move, count: int, row: int, rows: int, way: int
 
 
 @compiled
+def _copy_row_by_row(job: Job, first: Move, count: int, begin: int, end: int) -> None:
+    """Where all is in the cores' own caches, there is nothing to fetch."""
+    pitch = move_bytes(job.moves.capacity)
+    for row in range(begin, end):
+        for index in range(count):
+            move = at(Move, addressof(first) + index * pitch)
+            copy_bytes(move.target + row * move.dims[0].target_stride, _source_at(move, row), move.run)
+
+
+@compiled
 def run(job: Job, first: Move, count: int, part: int, parts: int) -> None:
     begin = cut(first.dims[0].extent, part, parts, 1)
     end = cut(first.dims[0].extent, part + 1, parts, 1)
@@ -143,6 +155,9 @@ def run(job: Job, first: Move, count: int, part: int, parts: int) -> None:
         alignment |= move.target | move.run | move.dims[0].target_stride
         all_packed &= move.dims[0].target_stride == move.run
     turn = max(1, _TURN_BYTES * count // row_bytes)
+    if count <= _FEW and narrowest > LINE and job.size <= job.threads * LIMITS.own_cache:
+        _copy_row_by_row(job, first, count, begin, end)
+        return
     way = _CACHED
     if job.streaming and alignment & LINE - 1 == 0:
         way = _STREAMED
