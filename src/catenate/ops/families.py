@@ -34,9 +34,11 @@ TABLE = (
     ("dask.array.core.Array", "catenate.ops.dask"),
     ("numpy.ma.MaskedArray", "catenate.ops.masked"),
     ("numpy.ndarray", "catenate.ops.numpy"),
+    ("pyopencl.array.Array", "catenate.ops.opencl"),
+    ("cupy.ndarray", "catenate.ops.cupy"),
 )
 # The same for a Spec with a NumPy dtype, by the name of its device.
-SPEC_DEVICES: dict[str, str] = {}
+SPEC_DEVICES = {"opencl": "catenate.ops.opencl", "cuda": "catenate.ops.cupy"}
 _NUMPY, _BLOCKED = "catenate.ops.numpy", "catenate.ops.blocked"
 
 
