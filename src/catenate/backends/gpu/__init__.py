@@ -1,0 +1,1 @@
+"""One generated kernel source, with thin OpenCL and CUDA launchers."""
