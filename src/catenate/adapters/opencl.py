@@ -46,9 +46,7 @@ class OpenCLAdapter(NumPyAdapter):
         start = data.int_ptr << 64 if parent is None else (parent.int_ptr << 64) + data.get_info(cl.mem_info.OFFSET)
         return int(start + int(array.offset))
 
-    def allocate(self, spec: Spec, like: Any) -> Any:
-        size = math.prod(spec.shape)
-        data = _new_buffer(like.context, like.allocator, size * spec.dtype.itemsize) if size else None
+    def _over(self, data: Any, offset: int, spec: Spec, like: Any, events: list[Any]) -> Any:
         # The checked constructor takes longer than the rest of a small call.
         return type(like)(
             None,
@@ -56,12 +54,24 @@ class OpenCLAdapter(NumPyAdapter):
             spec.dtype,
             allocator=like.allocator,
             data=data,
+            offset=offset,
             strides=spec.byte_strides,
+            events=events,
             _fast=True,
-            _size=size,
+            _size=math.prod(spec.shape),
             _context=like.context,
             _queue=like.queue,
         )
+
+    def allocate(self, spec: Spec, like: Any) -> Any:
+        size = spec.nbytes
+        return self._over(_new_buffer(like.context, like.allocator, size) if size else None, 0, spec, like, [])
+
+    def view(self, array: Any, spec: Spec, offset: int = 0) -> Any:
+        return self._over(array.base_data, array.offset + offset, spec, array, array.events)
+
+    def owner(self, array: Any) -> Any:
+        return array.base_data
 
     def scratch(self, spec: Spec, queue: Any) -> Any:
         cl, queue = devices.pyopencl(), queue or devices.own_queue(spec.device)

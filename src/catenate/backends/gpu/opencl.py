@@ -18,6 +18,7 @@ cl = devices.pyopencl()
 
 _CAPACITIES = (4, 16)  # and the device's limit: every argument costs time, and every capacity a build
 _IN_USE = KeepAlive()
+_EVENTS_LOCK = threading.Lock()
 
 
 class Binding(NamedTuple):
@@ -52,6 +53,12 @@ def _is_lent(array: Any, queue: Any) -> bool:
         return data.hostbuf is not None
     in_order = not queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
     return not (type(data) is cl.tools.PooledBuffer and array.queue == queue and in_order)
+
+
+def _supersede(events: list[Any], awaited: dict[int, Any], last: Any) -> None:
+    """`last` stands for the events that it waited for. `add_event` could block, and so could dropping a NannyEvent."""
+    kept = [each for each in events if each is not last and (id(each) not in awaited or type(each) is not cl.Event)]
+    events[:] = [*kept, last]
 
 
 class OpenCLExecutable(GpuExecutable):
@@ -95,25 +102,25 @@ class OpenCLExecutable(GpuExecutable):
         queue = self._queue(arrays)
         if not self._targets:
             return
+        pending = {id(event): event for each in arrays if each is not None for event in each.events}
         try:
-            last = self._enqueue(queue, arrays)
+            last = self._enqueue(queue, arrays, list(pending.values()))
         except cl.MemoryError as error:  # drivers may put off allocation until a buffer's first use
             raise MemoryError(f"{queue.device.name} has no room for these arrays: {error}") from error
-        for slot in self._targets:
-            # The launch waited for the earlier events, so it stands for them. `add_event` could block.
-            arrays[slot].events[:] = [last]
+        with _EVENTS_LOCK:
+            for slot in self._targets:
+                _supersede(arrays[slot].events, pending, last)
         if _IN_USE.held:
             _IN_USE.release_finished()
         if lent := [each.base_data for each in arrays if each is not None and each.size and _is_lent(each, queue)]:
             _IN_USE.hold(lent, lambda: bool(last.command_execution_status <= cl.command_execution_status.COMPLETE))
 
-    def _enqueue(self, queue: Any, arrays: Sequence[Any]) -> Any:
+    def _enqueue(self, queue: Any, arrays: Sequence[Any], events: list[Any]) -> Any:
         offsets = [0 if each is None else each.offset for each in arrays]
         binding = self._binding
         if binding is None or binding.offsets != offsets or binding.queue != queue:
             binding = self._binding = self._bind(queue, offsets)
         kernel, (_, group_size, capacity) = binding.kernel, binding.variant
-        events = [event for each in arrays if each is not None for event in each.events]
         for argument, groups, slots in binding.launches:
             buffers = [arrays[slot].base_data for slot in slots]
             with binding.lock:

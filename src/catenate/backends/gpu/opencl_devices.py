@@ -97,4 +97,7 @@ def build(context: Any, device: Any, variant: Variant) -> tuple[Any, threading.L
     cl = pyopencl()
     with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
         program = _program(context, device, generate(variant, dialects.opencl))
-    return cl.Kernel(program, "run_moves"), threading.Lock()
+    kernel = cl.Kernel(program, "run_moves")
+    # Without these, PyOpenCL finds out what `launch` is by raising and catching exceptions.
+    kernel.set_scalar_arg_dtypes([None, "V16", *[None] * variant.capacity])
+    return kernel, threading.Lock()
