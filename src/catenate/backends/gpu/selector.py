@@ -70,6 +70,11 @@ def _parts(total: int, each: int) -> int:
     return -(-total // each)
 
 
+def _in_whole_vectors(count: int) -> int:
+    """Rounded down so that the next group's elements stay aligned, unless that would leave none."""
+    return count // VECTOR_BYTES * VECTOR_BYTES or count
+
+
 def _team_shift(accesses: int, traits: Traits) -> int:
     """A short line has one work item per access. A long one has whole warps that make several each."""
     team = min(accesses, max(_WARP, accesses // _ACCESSES_PER_ITEM), traits.group_size)
@@ -117,11 +122,11 @@ def _tiles(box: Box, traits: Traits) -> Choice | None:
     if across is None or line.target_stride != run.target_stride:
         return None
     outer.remove(across)
-    # As square as the extents allow, in whole vectors.
+    # As square as the extents allow.
     room = TILE_BYTES // conversion.source.size
     side = 1 << room.bit_length() // 2
-    segment = min(line.extent, room // min(across.extent, side) // VECTOR_BYTES * VECTOR_BYTES)
-    group_lines = min(across.extent, room // segment // VECTOR_BYTES * VECTOR_BYTES)
+    segment = min(line.extent, _in_whole_vectors(room // min(across.extent, side)))
+    group_lines = min(across.extent, _in_whole_vectors(room // segment))
     segments = _parts(line.extent, segment)
     walk = Walk(line.extent, segment, segments, across.extent, group_lines, line.source_stride, across.target_stride)
     groups = segments * _parts(across.extent, group_lines) * math.prod(dim.extent for dim in outer)
@@ -177,7 +182,7 @@ def choose_for_band(kernel: str, boxes: Sequence[Box], traits: Traits) -> list[C
     lengths = [box.in_elements(unit)[1].extent for box in boxes]
     cell = conversion.target if kernel == "interleave" else conversion.source
     width, lines = sum(lengths), boxes[0].dims[0].extent
-    group_lines = TILE_BYTES // (width * cell.size) // VECTOR_BYTES * VECTOR_BYTES
+    group_lines = _in_whole_vectors(TILE_BYTES // (width * cell.size))
     shift = _team_shift(_parts(group_lines * max(lengths) * cell.size, VECTOR_BYTES) * _ACCESSES_PER_ITEM, traits)
     choices, column = [], 0
     for box, length in zip(boxes, lengths):
