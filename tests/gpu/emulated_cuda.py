@@ -198,6 +198,8 @@ class Driver:
     @entry(c_void_p, c_void_p, c_uint)
     def cuStreamWaitEvent(self, stream, event, flags):
         self.waits.append((stream, self.events[event]))
+        if self.events[event] in self.graphs:
+            self.graphs[stream] = self.graphs[self.events[event]]
         return 0
 
     @entry(c_void_p)

@@ -110,13 +110,14 @@ def test_another_stream_follows_the_current_one_and_keeps_its_arrays(cuda, drive
     assert_same(cuda.download(result), np.concatenate(hosts, 1))
 
 
-@pytest.mark.parametrize("count", [2, 300])
-def test_a_captured_plan_replays_without_its_python_objects(cuda, driver, count, monkeypatch):
+@pytest.mark.parametrize(("count", "queue"), [(2, None), (300, None), (300, 0x50)])
+def test_a_captured_plan_replays_without_its_python_objects(cuda, driver, count, queue, monkeypatch):
     arrays, out = [cuda.upload(np.zeros(3, "f4")) for _ in range(count)], cuda.upload(np.zeros(3 * count, "f4"))
-    run = cuda.plan(arrays).bind(arrays, out)
+    run = cuda.plan(arrays, queue=queue).bind(arrays, out)
     monkeypatch.setattr(emulated_cupy.current, "ptr", 0x60)
     graph = driver.graphs[0x60] = []
     run()
+    assert driver.waits == ([(0x50, 0x60), (0x60, 0x50)] if queue else [])
     del run
     ct.cache_clear()
     gc.collect()

@@ -43,7 +43,12 @@ def test_rows_at_every_alignment_write_nothing_else(device, rng, dtype):
 
 @pytest.mark.parametrize("dtype", ["u1", "f4", "c16"])
 def test_tiles(device, rng, dtype):
-    for shape, axes in [((130, 257), (1, 0)), ((128, 64), (1, 0)), ((2, 3, 6000), (0, 2, 1)), ((2, 6000, 3), (0, 2, 1))]:
+    for shape, axes in [
+        ((130, 257), (1, 0)),
+        ((128, 64), (1, 0)),
+        ((2, 3, 6000), (0, 2, 1)),
+        ((2, 6000, 3), (0, 2, 1)),
+    ]:
         hosts = [noise(rng, shape, dtype).transpose(axes) for _ in range(2)]
         device.check([hosts[0], hosts[1][..., ::-1]], 0, order="C", kernel="tiles")
 
@@ -67,8 +72,6 @@ def test_narrow_rows_join_and_split(device, rng, dtype, widths):
 
 def run_split(device, whole, specs, kernel, out=None, req="write", scales=None):
     """A gradient with a forced kernel, which the public functions leave to the selector."""
-
-
 
     strategy = Strategy(kernel, backend=device.backend)
     return run_gradient(whole, specs, 1, None, out, req, Options(scales=scales), strategy)

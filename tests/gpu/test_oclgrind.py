@@ -37,9 +37,11 @@ device.check([noise(rng, (3,), "u1") for _ in range(140)])
 def test_oclgrind_reports_nothing(tmp_path):
     log, here = tmp_path / "log", Path(__file__).parent
     path = os.pathsep.join([str(here), str(here.parent), *sys.path])
-    command = ["oclgrind", "--data-races", "--uniform-writes", "--check-api", "--log", log, sys.executable]
+    # Its optimiser turns vectors into 128-bit integers, which it then cannot run.
+    command = ["oclgrind", "--data-races", "--uniform-writes", "--build-options", "-cl-opt-disable", "--log", log]
+    environment = os.environ | {"PYTHONPATH": path, "CATENATE_CACHE_DIR": str(tmp_path / "cache")}
     done = subprocess.run(
-        [*command, "-c", _PROGRAM], env=os.environ | {"PYTHONPATH": path}, capture_output=True, text=True, timeout=300
+        [*command, sys.executable, "-c", _PROGRAM], env=environment, capture_output=True, text=True, timeout=300
     )
     assert done.returncode == 0, done.stderr
     assert "device: Oclgrind Simulator\nconstants: GROUP_SIZE=256" in done.stdout

@@ -42,8 +42,8 @@ class Library(Protocol):
 
 class Binding(NamedTuple):
     schedule: Schedule
-    by_value: bool
     functions: list[Any]
+    room: Spec | None  # for a table that is too long to be an argument
 
 
 def _launch(function: Any, groups: int, stream: int, *arguments: bytes) -> None:
@@ -85,37 +85,43 @@ class CudaExecutable(GpuExecutable):
             schedule = self.schedule(self.traits(), alignment)
             by_value = len(schedule.table) <= ARGUMENT_WORDS
             variant = Variant(schedule.routines, GPU_GROUP_SIZE, ARGUMENT_WORDS * by_value)
-            self._bindings[alignment] = Binding(schedule, by_value, self._device.functions(variant))
+            room = Spec(schedule.table.shape, self._library.dtype("int64"), None, self.program.slots[-1].device)
+            self._bindings[alignment] = Binding(schedule, self._device.functions(variant), None if by_value else room)
         return self._bindings[alignment]
+
+    def _enqueue(self, binding: Binding, addresses: list[int], room: Any, stream: int) -> None:
+        run_moves, *others = binding.functions
+        table = binding.schedule.placed(addresses).tobytes()
+        if room is None:
+            table = table.ljust(ARGUMENT_WORDS * WORD, b"\0")
+        else:
+            _store(others[0], table, self._library.address(room), stream)
+            table = struct.pack("Q", self._library.address(room))
+        for launch in binding.schedule.launches:
+            _launch(run_moves, launch.groups, stream, table, launch.argument)
 
     def run(self, arrays: Sequence[Any]) -> None:
         if not len(self.program.moves):
             return
-        library = self._library
+        library, like = self._library, next(array for array in arrays if array is not None)
         addresses = [0 if array is None else library.address(array) for array in arrays]
-        schedule, by_value, (run_moves, *others) = self._bind(alignment_of(addresses))
-        like = next(array for array in arrays if array is not None)
-        current, table, room = library.current_stream(like), schedule.placed(addresses).tobytes(), None
+        binding, current = self._bind(alignment_of(addresses)), library.current_stream(like)
         stream = current if self._stream is None else self._stream
-        if not by_value:
-            room = library.allocate(Spec((len(table),), library.dtype("uint8"), None, self.program.slots[-1].device), like)
+        room = None if binding.room is None else library.allocate(binding.room, like)
         with self._device:
-            # The libraries order the use and reuse of memory on the current stream only.
-            capturing = bool(stream != current or room is not None or _IN_USE.held) and devices.is_capturing(stream)
-            is_aside = stream != current and capturing == devices.is_capturing(current)
-            if is_aside:
+            # The libraries order the use and reuse of memory on their current stream only.
+            follows = stream != current and not devices.is_capturing(stream)
+            if follows:
                 devices.follow(stream, current)
-            if room is None:
-                table = table.ljust(ARGUMENT_WORDS * WORD, b"\0")
-            else:
-                _store(others[0], table, library.address(room), stream)
-                table = struct.pack("Q", library.address(room))
-            for launch in schedule.launches:
-                _launch(run_moves, launch.groups, stream, table, launch.argument)
-            if capturing:
-                _CAPTURED.extend([] if room is None else [room])
+            self._enqueue(binding, addresses, room, stream)
+            if stream == current and room is None and not _IN_USE.held:
                 return
-            if _IN_USE.held:
+            if not devices.is_capturing(stream):
                 _IN_USE.release_finished()
-            if stream != current:
-                _IN_USE.hold((list(arrays), room), devices.watch(stream))
+                if follows:
+                    _IN_USE.hold((list(arrays), room), devices.watch(stream))
+                return
+            if room is not None:
+                _CAPTURED.append(room)
+            if follows:  # the wait drew the stream into a capture, which cannot end until it has joined again
+                devices.follow(current, stream)

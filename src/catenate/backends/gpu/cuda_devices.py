@@ -100,7 +100,7 @@ _numbered = functools.cache(Device)
 
 
 def device_named(name: str) -> Device:
-    """ "cuda:n", or "cuda" for the current device."""
+    """Takes "cuda:n", or "cuda" for the current device."""
     number = name.partition(":")[2]
     if not number:
         status, current = driver().cuCtxGetDevice()

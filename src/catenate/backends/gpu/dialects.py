@@ -23,7 +23,11 @@ typedef uint4 u128;
 #define high_product64 mul_hi
 #define leading_zeros clz
 #define KERNEL __kernel __attribute__((reqd_work_group_size(GROUP_SIZE, 1, 1)))
+#ifdef __OPTIMIZE__
 #define FUNCTION static inline __attribute__((always_inline))
+#else
+#define FUNCTION static inline
+#endif
 #define GLOBAL __global
 #define LOCAL __local
 #define TILE __local

@@ -125,5 +125,7 @@ class OpenCLExecutable(GpuExecutable):
             buffers = [arrays[slot].base_data for slot in slots]
             with binding.lock:
                 kernel.set_args(binding.table, argument, *buffers, *[None] * (capacity - len(buffers)))
-                events = [cl.enqueue_nd_range_kernel(queue, kernel, (groups * group_size,), (group_size,), None, events)]
+                events = [
+                    cl.enqueue_nd_range_kernel(queue, kernel, (groups * group_size,), (group_size,), None, events)
+                ]
         return events[0]

@@ -37,7 +37,7 @@ def _devices() -> list[Any]:
 
 @functools.lru_cache(16)
 def name_of(context: Any) -> str:
-    """ "opencl:n", where n counts the devices of all platforms."""
+    """Gives "opencl:n", where n counts the devices of all platforms."""
     device = context.devices[0]
     while device not in _devices():
         device = device.parent_device
@@ -81,7 +81,7 @@ def traits_of(device: Any) -> Traits:
 
 def _program(context: Any, device: Any, source: str) -> Any:
     cl = pyopencl()
-    options = ["-cl-fp32-correctly-rounded-divide-sqrt"] * traits_of(device).divides_exactly
+    options = ["-w", *["-cl-fp32-correctly-rounded-divide-sqrt"] * traits_of(device).divides_exactly]
     key = f"opencl {identity(device)} {options} {source}"
     if binary := diskcache.read(key):
         with contextlib.suppress(cl.Error):

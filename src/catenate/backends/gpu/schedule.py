@@ -60,7 +60,9 @@ def boxes_of(program: Program, alignment: int) -> list[Box]:
     def box(row: tuple[int, ...]) -> Box:
         starts = range(MOVE_HEADER_WORDS, MOVE_HEADER_WORDS + 3 * row[columns.RANK], 3)
         dims = tuple(Dim(*row[start : start + 3]) for start in starts)
-        return Box(conversions[row[columns.TRANSFORM]], row[columns.RUN], dims, row[columns.SOURCE], row[columns.TARGET])
+        return Box(
+            conversions[row[columns.TRANSFORM]], row[columns.RUN], dims, row[columns.SOURCE], row[columns.TARGET]
+        )
 
     distinct = {key: box(key) for key in set(keys)}
     return [distinct[key] for key in keys]
