@@ -6,6 +6,7 @@ waiting for the device. The `copy` column compares a bound plan with the device'
 
 import argparse
 import importlib.util
+import itertools
 import statistics
 import time
 from collections.abc import Callable
@@ -27,10 +28,13 @@ class Case(NamedTuple):
     stack: bool = False
     view: Callable[[Any], Any] = lambda array: array
     result: str | None = None  # the dtype to convert to
+    lengths: int = 1  # calls take turns among this many lengths of the first input
 
 
 CASES = [
     Case("2 x 16", [(16,)] * 2),
+    Case("2 inputs, unseen lengths", [(5016,), (16,)], lengths=5000),
+    Case("16 inputs, unseen lengths", [(5016,), *[(16,)] * 15], lengths=5000),
     Case("8 x 4 KiB", [(1024,)] * 8),
     Case("1,000 x 16", [(16,)] * 1000),
     Case("1,000 x 16 KiB", [(4, 1024)] * 1000),
@@ -151,6 +155,10 @@ def measure(device: Any, case: Case) -> tuple[float, float | None, float]:
     source, target = (device.upload(np.ascontiguousarray(expected)) for _ in range(2))
     pieces = [array.reshape((1, *array.shape)) for array in arrays] if case.stack else arrays
     bound = ct.plan(pieces, case.axis, backend=device.backend).bind(pieces, target)
+    if case.lengths > 1:  # more than the caches hold
+        lists = [[arrays[0][: 16 + cut], *arrays[1:]] for cut in range(case.lengths)]
+        turns = zip(*([device.ours(case, each), *device.rivals(case, each)] for each in lists))
+        ours, *rivals = (lambda calls=calls: next(calls)() for calls in map(itertools.cycle, turns))
     own, *others = seconds(device, [ours, *rivals])
     into, copy = seconds(device, [bound, lambda: device.copy(target, source)])
     return own, min(others, default=None), copy / into

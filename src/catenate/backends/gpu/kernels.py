@@ -92,19 +92,6 @@ _SERIAL_ROWS = """GLOBAL const $Source* restrict from = (GLOBAL const $Source*)a
         GLOBAL $Target* restrict to = (GLOBAL $Target*)at.target;
         for (size_t i = 0; i < length; i++) to[i] = $convert(from[i], to[i], constants);"""
 
-# Its loops end in many single elements, which a copy avoids by overlapping its first and last vectors.
-_SERIAL_COPY = """typedef uint16 __attribute__((aligned(1))) Line;
-        const size_t size = length * sizeof($Source);
-        if (size < sizeof(Line)) {
-            NO_UNROLL for (u32 i = 0; i < length; i++) ((GLOBAL $Target*)at.target)[i] = ((GLOBAL $Source*)at.source)[i];
-            continue;
-        }
-        const size_t last = size - sizeof(Line);
-        *(GLOBAL Line*)at.target = *(GLOBAL const Line*)at.source;
-        for (size_t i = sizeof(Line) - (size_t)at.target % sizeof(Line); i < last; i += sizeof(Line))
-            *(GLOBAL Line*)(at.target + i) = *(GLOBAL const Line*)(at.source + i);
-        *(GLOBAL Line*)(at.target + last) = *(GLOBAL const Line*)(at.source + last);"""
-
 _VECTORS = """
 typedef union { $SourceVector vector; $Source lane[$lanes]; } ${name}_sources;
 typedef union { $TargetVector vector; $Target lane[$lanes]; } ${name}_targets;
@@ -236,9 +223,9 @@ _TEMPLATES = {
 CONVERTING_TRANSFER = {"tiles": "store", "interleave": "load", "deinterleave": "store"}
 
 
-def template(kernel: str, serial: bool, copies: bool) -> Template:
+def template(kernel: str, serial: bool) -> Template:
     if serial and kernel == "rows":
-        return Template(_LINES.safe_substitute(line=_SERIAL_COPY if copies else _SERIAL_ROWS))
+        return Template(_LINES.safe_substitute(line=_SERIAL_ROWS))
     return Template(_TEMPLATES[kernel])
 
 

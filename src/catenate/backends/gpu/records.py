@@ -4,14 +4,18 @@ The table holds 64-bit words: one row per move, then the program's constants, th
 distinct `Walk`s.
 """
 
+import functools
 from typing import NamedTuple
 
 from catenate.core.transforms import Conversion, Element
 
-ROW_WORDS = 4
-SOURCE, TARGET, FIRST_GROUP, LINKS = range(ROW_WORDS)
-SOURCE_BUFFER_SHIFT, TARGET_BUFFER_SHIFT = 32, 48  # the low half of LINKS is the position of the move's Walk
-TABLE_BUFFER = 0xFFFF  # the buffer of a source that lies in the table
+ROW_WORDS = 4  # the source, the target, the move's first group within its launch, and its `links`
+TABLE_BUFFER = 0x7FFF  # the buffer of a source that lies in the table
+
+
+def links(walk: int, source_buffer: int, target_buffer: int) -> int:
+    """`walk` is a position in the table."""
+    return walk | source_buffer << 32 | target_buffer << 48
 
 
 class Dim(NamedTuple):
@@ -50,6 +54,7 @@ typedef struct {{ i64 {", ".join(Walk._fields)}; }} Walk;
 """
 
 
+@functools.cache
 def copying(size: int) -> Conversion:
     """The conversion that leaves `size` bytes as they are."""
     return Conversion(Element("bits", size), Element("bits", size))

@@ -1,5 +1,7 @@
 """Turns a program into launches, and the table that they read."""
 
+import functools
+import math
 import struct
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -38,34 +40,30 @@ class Schedule(NamedTuple):
     launches: list[Launch]
     choices: list[Choice]  # per move
     table: Table  # whose sources and targets are offsets from their slots
-    places: Table  # the positions of those offsets
-    place_slots: Table
+    slots: Table  # per move, of its source and its target
 
     def placed(self, addresses: Sequence[int]) -> Table:
         """The table for arrays at these addresses or offsets, one per slot."""
         table = self.table.copy()
-        table[self.places] += np.array(addresses, np.int64)[self.place_slots]
+        rows = table[: len(self.slots) * records.ROW_WORDS].reshape(-1, records.ROW_WORDS)
+        rows[:, :2] += np.array([*addresses, 0], np.int64)[self.slots]
         return table
 
 
 def boxes_of(program: Program, alignment: int) -> list[Box]:
     """`alignment` divides the address of every slot."""
     conversions = [None, *(transform.conversion for transform in program.transforms)]
-    rows = program.moves.copy()
-    offsets = rows[:, [columns.SOURCE, columns.TARGET]] | alignment
-    rows[:, [columns.SOURCE, columns.TARGET]] = offsets & -offsets
-    rows[:, [columns.SOURCE_SLOT, columns.TARGET_SLOT]] = 0
-    keys = list(map(tuple, rows.tolist()))
-
-    def box(row: tuple[int, ...]) -> Box:
-        starts = range(MOVE_HEADER_WORDS, MOVE_HEADER_WORDS + 3 * row[columns.RANK], 3)
-        dims = tuple(Dim(*row[start : start + 3]) for start in starts)
-        return Box(
-            conversions[row[columns.TRANSFORM]], row[columns.RUN], dims, row[columns.SOURCE], row[columns.TARGET]
-        )
-
-    distinct = {key: box(key) for key in set(keys)}
-    return [distinct[key] for key in keys]
+    known: dict[tuple[int, ...], Box] = {}
+    boxes = []
+    for move in program.moves.tolist():
+        alignments = math.gcd(move[columns.SOURCE], alignment), math.gcd(move[columns.TARGET], alignment)
+        key = (*alignments, *move[columns.TRANSFORM :])
+        if key not in known:
+            starts = range(MOVE_HEADER_WORDS, MOVE_HEADER_WORDS + 3 * move[columns.RANK], 3)
+            dims = tuple(Dim(*move[start : start + 3]) for start in starts)
+            known[key] = Box(conversions[move[columns.TRANSFORM]], move[columns.RUN], dims, *alignments)
+        boxes.append(known[key])
+    return boxes
 
 
 def is_fused(strategy: Strategy) -> bool:
@@ -86,12 +84,15 @@ def _choices(program: Program, strategy: Strategy, traits: Traits, alignment: in
     return choices
 
 
-def _routines(choices: Sequence[Choice]) -> tuple[Routine, ...]:
-    used = {choice.routine for choice in choices}
-    for conversion in {routine.conversion for routine in used if routine.aligned}:
-        alike = (Routine("rows", conversion), Routine("strided", conversion))
-        used.update(_COPIES if conversion.source.kind == "bits" else alike)
-    return tuple(sorted(used, key=repr))
+@functools.lru_cache(256)
+def _routines(chosen: frozenset[Routine], traits: Traits) -> tuple[Routine, ...]:
+    routines = set(chosen)
+    for _, conversion, aligned in chosen:
+        check_supported(conversion, traits)
+        if aligned:
+            alike = (Routine("rows", conversion), Routine("strided", conversion))
+            routines.update(_COPIES if conversion.source.kind == "bits" else alike)
+    return tuple(sorted(routines, key=repr))
 
 
 def _batches(
@@ -118,7 +119,7 @@ def _batches(
 
 def _words(data: bytes) -> list[int]:
     """In whole vectors, so that what follows stays aligned."""
-    return list(np.frombuffer(data + bytes(-len(data) % VECTOR_BYTES), np.int64).tolist())
+    return memoryview(data + bytes(-len(data) % VECTOR_BYTES)).cast("q").tolist()
 
 
 def _walks(program: Program, choices: Sequence[Choice], routines: Sequence[Routine]) -> tuple[list[int], list[int]]:
@@ -141,29 +142,22 @@ def _walks(program: Program, choices: Sequence[Choice], routines: Sequence[Routi
 
 def schedule(program: Program, strategy: Strategy, traits: Traits, alignment: int) -> Schedule:
     choices = _choices(program, strategy, traits, alignment)
-    routines = _routines(choices)
-    for routine in routines:
-        check_supported(routine.conversion, traits)
-    slots, constants_slot = program.moves[:, [columns.SOURCE_SLOT, columns.TARGET_SLOT]], len(program.slots)
+    routines = _routines(frozenset(choice.routine for choice in choices), traits)
     rest, walks = _walks(program, choices, routines)
-    rows = np.zeros((len(choices), records.ROW_WORDS), np.int64)
-    groups = np.array([choice.groups for choice in choices], np.int64)
-    numbers = np.zeros(constants_slot + 1, np.int64)
-    numbers[constants_slot] = records.TABLE_BUFFER
-    launches = []
-    for batch, used in _batches(slots.tolist(), choices, strategy, traits, constants_slot):
-        span, buffers = slice(batch.start, batch.stop), sorted(used) if traits.most_buffers else []
-        numbers[buffers] = range(len(buffers))
-        ends = groups[span].cumsum()
-        rows[span, records.FIRST_GROUP] = ends - groups[span]
-        source, target = numbers[slots[span]].T
-        rows[span, records.LINKS] = source << records.SOURCE_BUFFER_SHIFT | target << records.TARGET_BUFFER_SHIFT
-        even = int(ends[0]) if (groups[span] == ends[0]).all() else 0
-        launches.append(Launch(struct.pack("4I", batch.start, len(batch), even, 0), int(ends[-1]), tuple(buffers)))
-    rows[:, records.LINKS] |= np.array(walks, np.int64)
-    in_table = slots == constants_slot
-    offsets = program.moves[:, [columns.SOURCE, columns.TARGET]]
-    rows[:, [records.SOURCE, records.TARGET]] = offsets + in_table * rows.size * WORD
-    moves, sides = np.nonzero(~in_table)
-    table = np.concatenate([rows.ravel(), np.array(rest, np.int64)])
-    return Schedule(routines, launches, choices, table, moves * records.ROW_WORDS + sides, slots[moves, sides])
+    offsets = program.moves[:, columns.SOURCE : columns.TARGET + 1].tolist()
+    pairs = program.moves[:, columns.SOURCE_SLOT : columns.TARGET_SLOT + 1].tolist()
+    constants_slot, constants_offset = len(program.slots), len(choices) * records.ROW_WORDS * WORD
+    launches, rows = [], []
+    for batch, used in _batches(pairs, choices, strategy, traits, constants_slot):
+        buffers = tuple(sorted(used)) if traits.most_buffers else ()
+        numbers = {slot: number for number, slot in enumerate(buffers)} | {constants_slot: records.TABLE_BUFFER}
+        groups = 0
+        for index in batch:
+            (source, target), (source_slot, target_slot) = offsets[index], pairs[index]
+            links = records.links(walks[index], numbers.get(source_slot, 0), numbers.get(target_slot, 0))
+            rows += source + constants_offset * (source_slot == constants_slot), target, groups, links
+            groups += choices[index].groups
+        even = all(choices[index].groups * len(batch) == groups for index in batch) * groups // len(batch)
+        launches.append(Launch(struct.pack("4I", batch.start, len(batch), even, 0), groups, buffers))
+    slots = program.moves[:, columns.SOURCE_SLOT : columns.TARGET_SLOT + 1]
+    return Schedule(routines, launches, choices, np.array(rows + rest, np.int64), slots)

@@ -56,7 +56,8 @@ class Box(NamedTuple):
     def in_elements(self, unit: int) -> tuple[Conversion, Dim]:
         """The conversion of one element and the run as a dim, where bytes are copied `unit` at a time."""
         conversion = self.conversion or copying(unit)
-        return conversion, Dim(self.run if self.conversion else self.run // unit, *(e.size for e in conversion[:2]))
+        length = self.run if self.conversion else self.run // unit
+        return conversion, Dim(length, conversion.source.size, conversion.target.size)
 
 
 class Choice(NamedTuple):
@@ -114,12 +115,12 @@ def _strided(box: Box, traits: Traits) -> Choice:
 
 
 def _tiles(box: Box, traits: Traits) -> Choice | None:
-    conversion, run = box.in_elements(box.widest_unit)
-    if run.extent > 1 or len(box.dims) < 2 or not box.is_aligned:
+    if len(box.dims) < 2 or not box.is_aligned:
         return None
+    conversion, run = box.in_elements(box.widest_unit)
     line, *outer = box.dims
     across = next((dim for dim in outer if dim.source_stride == run.source_stride), None)
-    if across is None or line.target_stride != run.target_stride:
+    if run.extent > 1 or across is None or line.target_stride != run.target_stride:
         return None
     outer.remove(across)
     # As square as the extents allow.
