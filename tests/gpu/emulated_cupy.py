@@ -77,4 +77,4 @@ def empty_like(array):
 
 
 current = SimpleNamespace(ptr=0)
-cuda = SimpleNamespace(alloc=alloc, Device=Device, get_current_stream=lambda device_id: current)
+cuda = SimpleNamespace(alloc=alloc, Device=Device, get_current_stream=lambda: current)

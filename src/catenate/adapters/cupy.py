@@ -5,6 +5,7 @@ from typing import Any
 
 from catenate.adapters.cuda import CudaAdapter
 from catenate.adapters.numpy import NumPyAdapter
+from catenate.backends.gpu.cuda_devices import stream_handle
 from catenate.core import rules
 from catenate.core.spec import Spec
 
@@ -49,7 +50,8 @@ class CuPyAdapter(CudaAdapter, NumPyAdapter):
         return True
 
     def current_stream(self, array: Any) -> int:
-        return int(cupy().cuda.get_current_stream(array.device.id).ptr)
+        with array.device:
+            return stream_handle(cupy().cuda.get_current_stream())
 
     def wait(self, array: Any) -> None:
         array.device.synchronize()
