@@ -41,6 +41,9 @@ class CuPyAdapter(CudaAdapter, NumPyAdapter):
     def owner(self, array: Any) -> Any:
         return array.data.mem
 
+    def users(self, array: Any) -> int:
+        return 0  # views need not refer to the array that they came from
+
     def scratch(self, spec: Spec, queue: Any) -> Any:
         (low, end), number = spec.span, spec.device.partition(":")[2]
         with cupy().cuda.Device(int(number) if number else None):

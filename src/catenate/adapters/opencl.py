@@ -73,6 +73,9 @@ class OpenCLAdapter(NumPyAdapter):
     def owner(self, array: Any) -> Any:
         return array.base_data
 
+    def users(self, array: Any) -> int:
+        return 0  # views need not refer to the array that they came from
+
     def scratch(self, spec: Spec, queue: Any) -> Any:
         cl, queue = devices.pyopencl(), queue or devices.own_queue(spec.device)
         low, end = spec.span

@@ -30,11 +30,12 @@ class LeftToLibrary:
 
 class CudaFamily(ArrayFamily):
     def is_left_to_library(self, call: JoinCall | SplitCall) -> bool:
-        if call.strategy.backend == "cuda":
+        if call.strategy.backend == "cuda" or not call.options.copy:  # a view needs no kernel
             return False
         if call.options.own or call.strategy != ANY_STRATEGY:
             self.note_hand_over(call, NOT_ASKED)  # raises
         return True
 
     def prepare(self, call: JoinCall) -> Executable:
-        return LeftToLibrary(self.name) if self.is_left_to_library(call) else super().prepare(call)
+        copying = call._replace(options=call.options._replace(copy=True))
+        return LeftToLibrary(self.name) if self.is_left_to_library(copying) else super().prepare(call)
