@@ -161,7 +161,7 @@ def test_threads_share_a_plan(opencl):
         arrays = [opencl.upload(np.full(50, number + k)[number % 3 :][:40]) for k in range(2)]
         return plan(arrays).get().tolist() == [number] * 40 + [number + 1] * 40
 
-    plan = ct.plan([ct.Spec((40,), int, device="opencl:0")] * 2)
+    plan = ct.plan([ct.Spec((40,), int, device="opencl")] * 2)
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(join, range(200)))
 
