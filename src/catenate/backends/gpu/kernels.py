@@ -87,7 +87,8 @@ _ROWS = """GLOBAL const $Source* from = (GLOBAL const $Source*)at.source;
             }
         }"""
 
-# A CPU's compiler chooses its own vectors.
+# A CPU's compiler chooses its own vectors, and the C library's copy beats them by a quarter.
+_SERIAL_COPY = "__builtin_memcpy(at.target, at.source, length * sizeof($Source));"
 _SERIAL_ROWS = """GLOBAL const $Source* restrict from = (GLOBAL const $Source*)at.source;
         GLOBAL $Target* restrict to = (GLOBAL $Target*)at.target;
         for (size_t i = 0; i < length; i++) to[i] = $convert(from[i], to[i], constants);"""
@@ -223,9 +224,9 @@ _TEMPLATES = {
 CONVERTING_TRANSFER = {"tiles": "store", "interleave": "load", "deinterleave": "store"}
 
 
-def template(kernel: str, serial: bool) -> Template:
+def template(kernel: str, serial: bool, copies: bool) -> Template:
     if serial and kernel == "rows":
-        return Template(_LINES.safe_substitute(line=_SERIAL_ROWS))
+        return Template(_LINES.safe_substitute(line=_SERIAL_COPY if copies else _SERIAL_ROWS))
     return Template(_TEMPLATES[kernel])
 
 

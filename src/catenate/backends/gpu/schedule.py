@@ -147,7 +147,8 @@ def schedule(program: Program, strategy: Strategy, traits: Traits, alignment: in
     offsets = program.moves[:, columns.SOURCE : columns.TARGET + 1].tolist()
     pairs = program.moves[:, columns.SOURCE_SLOT : columns.TARGET_SLOT + 1].tolist()
     constants_slot, constants_offset = len(program.slots), len(choices) * records.ROW_WORDS * WORD
-    launches, rows = [], []
+    launches = []
+    rows: list[int] = []
     for batch, used in _batches(pairs, choices, strategy, traits, constants_slot):
         buffers = tuple(sorted(used)) if traits.most_buffers else ()
         numbers = {slot: number for number, slot in enumerate(buffers)} | {constants_slot: records.TABLE_BUFFER}

@@ -43,7 +43,7 @@ def _transfers(name: str, convert: str, routine: Routine, serial: bool) -> str:
 def _routine(name: str, convert: str, routine: Routine, serial: bool) -> str:
     source, target, lanes = routine.conversion.source, routine.conversion.target, lanes_of(routine.conversion)
     transfers = _transfers(name, convert, routine, serial) if routine.kernel in kernels.CONVERTING_TRANSFER else ""
-    return transfers + kernels.template(routine.kernel, serial).substitute(
+    return transfers + kernels.template(routine.kernel, serial, source.kind == "bits").substitute(
         name=name,
         convert=convert,
         Source=storage(source),
