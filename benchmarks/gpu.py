@@ -8,16 +8,13 @@ import argparse
 import importlib.util
 import itertools
 import statistics
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from timing import in_turns
 
 import catenate as ct
-
-ROUNDS = 9
-SECONDS_PER_ROUND = 0.02
 
 
 class Case(NamedTuple):
@@ -126,16 +123,8 @@ class Cuda:
 
 
 def seconds(device: Any, contenders: list[Callable[[], Any]]) -> list[float]:
-    rounds: list[list[float]] = [[] for _ in contenders]
-    for _ in range(ROUNDS):
-        for times, call in zip(rounds, contenders):
-            start, calls = time.perf_counter(), 0
-            while (elapsed := time.perf_counter() - start) < SECONDS_PER_ROUND or not calls:
-                call()
-                device.wait()
-                calls += 1
-            times.append(elapsed / calls)
-    return list(map(statistics.median, rounds))
+    awaited = {number: lambda call=call: (call(), device.wait()) for number, call in enumerate(contenders)}
+    return list(in_turns(awaited, budget=0.06).values())
 
 
 def measure(device: Any, case: Case) -> tuple[float, float | None, float]:
