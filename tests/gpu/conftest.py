@@ -64,7 +64,7 @@ def driver(_driver, cuda):
     assert _driver.stack == []
 
 
-@pytest.fixture(params=["opencl", "opencl as a gpu", "cuda"])
+@pytest.fixture(params=["opencl", pytest.param("opencl as a gpu", marks=pytest.mark.slow), "cuda"])
 def device(request, with_traits, hand_overs):
     """Each way that the source runs. A call that goes to another library fails the test."""
     if request.param == "opencl as a gpu":

@@ -31,7 +31,17 @@ def awkward(rng, dtype):
     return np.concatenate([rng.choice(x, 6000) if x.size > 6000 else x, edges], dtype=dtype)
 
 
-@pytest.mark.parametrize("target", DTYPES, ids=str)
+def each_target(targets, **quick):
+    """A build takes seconds, so each dialect has a share of the targets, and the slow tier has the rest."""
+    cases = [
+        pytest.param(name, np.dtype(target), marks=() if target in own else pytest.mark.slow, id=f"{name}-{target}")
+        for name, own in quick.items()
+        for target in targets
+    ]
+    return pytest.mark.parametrize(("dialect", "target"), cases, indirect=["dialect"])
+
+
+@each_target(DTYPES, opencl=["?", "i1", "u8", "f2", "f8"], cuda=["u4", ml_dtypes.bfloat16, ">c8"])
 def test_casts(dialect, rng, target):
     hosts = [awkward(rng, source) for source in DTYPES if source.kind != "c" or target.kind == "c"]
     got = dialect.join(hosts, dtype=target, casting="unsafe")
@@ -47,7 +57,7 @@ def test_every_half_and_every_tie(dialect, rng):
         assert_same(dialect.join([x], dtype=target), x.astype(target))
 
 
-@pytest.mark.parametrize("target", ["u1", "i4", "i8", "u8", "f2", "f4"])
+@each_target(["u1", "i4", "i8", "u8", "f2", "f4"], opencl=["u1", "i8", "f4"], cuda=["u8", "f2"])
 def test_arithmetic(dialect, rng, target):
     factors = [(0.5, 0.0), (1 / 3, -7.25), (-3, 2**40 + 1), (2, -5)]
     cases = [(awkward(rng, np.dtype(each))[-500:], *pair) for each in ("i1", "i8", "u8", "f4") for pair in factors]

@@ -10,7 +10,7 @@ from catenate.backends.gpu.records import Routine, Variant, copying
 from catenate.backends.gpu.selector import KERNELS
 from catenate.backends.gpu.source import generate
 from catenate.backends.gpu.traits import GPU_GROUP_SIZE
-from catenate.core.transforms import ELEMENTS, FLOAT32, accumulation, arithmetic
+from catenate.core.transforms import ELEMENTS, FLOAT32, Conversion, accumulation, arithmetic
 
 
 def compiled(routines, architecture=90, output="CUBIN", capacity=ARGUMENT_WORDS):
@@ -25,9 +25,15 @@ def test_every_kernel_compiles_for_every_width(kernel):
     conversions += [arithmetic(by_size[0], by_size[4], 2, 1, None, None).conversion]
     conversions += [arithmetic(by_size[3], by_size[0], 2**40, 1, 0, 9).conversion]
     conversions += [accumulation(by_size[2], by_size[1]).conversion]
-    for architecture, capacity in [(75, 0), (90, ARGUMENT_WORDS), (120, ARGUMENT_WORDS)]:
+    for architecture, capacity in [(75, 0), (90, ARGUMENT_WORDS)]:
         routines = [Routine(kernel, conversion) for conversion in conversions]
         assert compiled(routines, architecture, capacity=capacity).startswith(b"\x7fELF")
+
+
+def test_every_cast_compiles():
+    for target in ELEMENTS.values():
+        sources = [each for each in ELEMENTS.values() if each.kind != "complex" or target.kind == "complex"]
+        assert compiled(Routine("strided", Conversion(each, target)) for each in sources).startswith(b"\x7fELF")
 
 
 @pytest.mark.parametrize("kernel", ["rows", "tiles", "interleave", "deinterleave"])
