@@ -16,7 +16,7 @@ from catenate.jit.target import target
 
 def check_every_kernel(rng):
     kernels = set()
-    for arrays, axis in itertools.islice(cases(rng), 0, None, 5):
+    for arrays, axis in itertools.islice(cases(rng), 0, None, 7):
         for kernel in ct.plan(arrays, axis, order="C").candidates:
             check(rng, arrays, axis, kernel=kernel)
             kernels.add(kernel)

@@ -134,7 +134,9 @@ class RandomCalls:
 
     def plain_join(self):
         """With nothing but what the library's own function takes, and now and then a misfit that both refuse."""
-        name = self.random.choice(["concatenate"] * 5 + ["stack", "stack", "hstack", "vstack", "dstack", "column_stack"])
+        name = self.random.choice(
+            ["concatenate"] * 5 + ["stack", "stack", "hstack", "vstack", "dstack", "column_stack"]
+        )
         shape, options = self.shape(name == "concatenate"), {}
         rank = len(shape)
         if name in ("concatenate", "stack"):
