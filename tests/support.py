@@ -78,7 +78,7 @@ def telling_strides(array):
 def assert_same(got, expected, order=True):
     """Bit for bit, with the same type, dtype, shape and memory order."""
     assert (type(got), got.dtype, got.shape) == (type(expected), expected.dtype, expected.shape)
-    if got.tobytes() != expected.tobytes():
+    if got.ravel().tobytes() != expected.ravel().tobytes():
         np.testing.assert_array_equal(got, expected)
         raise AssertionError("the values are equal but their bits are not")
     if order:

@@ -8,7 +8,7 @@ import numpy as np
 from catenate.core.spec import Spec, Status
 from catenate.ops.arrays import ArrayFamily
 from catenate.ops.calls import JoinCall
-from catenate.ops.numpy import _SCALARS, _as_arrays
+from catenate.ops.numpy import SCALARS, as_arrays
 
 
 class DeviceArrays(ArrayFamily):
@@ -22,9 +22,9 @@ class DeviceArrays(ArrayFamily):
     def _with_scalars_typed(self, call: JoinCall) -> list[Any]:
         """Specs for the device's arrays, and NumPy arrays for scalars. No other data may come from the host."""
         for index, each in enumerate(call.arrays):
-            if not (self._is_own(each) or (call.options.broadcast and isinstance(each, (*_SCALARS, np.generic)))):
+            if not (self._is_own(each) or (call.options.broadcast and isinstance(each, (*SCALARS, np.generic)))):
                 raise TypeError(f"input {index} is of type {type(each).__name__}, but must be a {self.name} array")
-        return _as_arrays(call._replace(arrays=[self.spec(x) if self._is_own(x) else x for x in call.arrays]))
+        return as_arrays(call._replace(arrays=[self.spec(x) if self._is_own(x) else x for x in call.arrays]))
 
     def validate(self, call: JoinCall) -> Status:
         typed = self._with_scalars_typed(call)

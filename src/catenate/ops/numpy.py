@@ -16,7 +16,7 @@ from catenate.ops.families import join_again, split_again
 from catenate.planning import layout
 from catenate.planning.recipe import memory_order
 
-_SCALARS = (bool, int, float, complex)
+SCALARS = (bool, int, float, complex)
 
 
 def _is_foreign(array: Any) -> bool:
@@ -24,13 +24,13 @@ def _is_foreign(array: Any) -> bool:
     return type(array) not in (np.ndarray, np.memmap) and hasattr(array, "__array_function__")
 
 
-def _as_arrays(call: JoinCall) -> list[Any]:
+def as_arrays(call: JoinCall) -> list[Any]:
     """Where a call broadcasts, Python's scalars take the dtype of the arrays, as in NumPy's arithmetic."""
-    arrays = [each if type(each) in _SCALARS or isinstance(each, Spec) else np.asarray(each) for each in call.arrays]
-    dtypes = {each.dtype for each in arrays if type(each) not in _SCALARS} if call.options.broadcast else set()
+    arrays = [each if type(each) in SCALARS or isinstance(each, Spec) else np.asarray(each) for each in call.arrays]
+    dtypes = {each.dtype for each in arrays if type(each) not in SCALARS} if call.options.broadcast else set()
     numeric = all(dtype.kind in "biufc" for dtype in dtypes)
     for index, each in enumerate(arrays):
-        if type(each) in _SCALARS:
+        if type(each) in SCALARS:
             try:
                 arrays[index] = np.asarray(each, np.result_type(*dtypes, each) if numeric else None)
             except OverflowError as error:
@@ -45,7 +45,7 @@ class NumPyFamily(ArrayFamily):
         return super().spec(array if isinstance(array, np.ndarray | Spec) else np.asarray(array))
 
     def validate(self, call: JoinCall) -> Status:
-        return super().validate(call._replace(arrays=_as_arrays(call)))
+        return super().validate(call._replace(arrays=as_arrays(call)))
 
     def join(self, call: JoinCall) -> Any:
         kinds = {type(each): each for each in [*call.arrays, call.out]}
@@ -53,13 +53,13 @@ class NumPyFamily(ArrayFamily):
             raise TypeError("a Spec has no data to join; use validate or plan")
         if any(map(_is_foreign, kinds.values())):
             return self.hand_over_join(call, "an array is of a subclass or overrides NumPy's functions")
-        if call.form == rules.FLAT and kinds.keys() & _SCALARS:
+        if call.form == rules.FLAT and kinds.keys() & SCALARS:
             return self.hand_over_join(call, "Python scalars have promotion rules of their own")
         if type(call.out) is np.memmap:
             join_again(call._replace(out=np.asarray(call.out)))
             return call.out
         if any(type(each) is not np.ndarray for each in call.arrays):
-            return join_again(call._replace(arrays=_as_arrays(call)))
+            return join_again(call._replace(arrays=as_arrays(call)))
         return super().join(call)
 
     def hand_over_join(self, call: JoinCall, reason: object) -> Any:

@@ -181,7 +181,7 @@ class Plan(Redirectable):
             request.axis,
             None,
             out,
-            request.options,
+            self._options_for(out),
             self._strategy,
         )
 
