@@ -100,8 +100,9 @@ def kinds(size, rows):
     from test_quantized import qlinear_concat_session
 
     inputs = [ct.Quantized(array(rows, 192, dtype="u1"), scale, 3) for scale in (0.1, 0.2, 0.3)]
-    plan, peer = ct.plan(inputs, 1, quantization=(0.25, 9)), qlinear_concat_session(inputs, 1, 0.25, 9)
-    compare(f"requantising join, {size}", lambda: plan(inputs).data, onnxruntime=peer)
+    plan, peer = ct.plan(inputs, 1), qlinear_concat_session(inputs, 1, 0.3, 3)
+    compare(f"requantising join, {size}", lambda: ct.concat(inputs, 1).data, onnxruntime=peer)
+    compare(f"requantising join by a plan, {size}", lambda: plan(inputs).data, onnxruntime=peer)
     side, batch = (4, 1) if size == "small" else (56, 8)
     aligned, odd = ([torch.from_numpy(array(batch, c, side, side)) for c in own] for own in ((64, 32), (56, 35)))
     blocked, odd_blocked = ([ct.Blocked.from_plain(x) for x in own] for own in (aligned, odd))

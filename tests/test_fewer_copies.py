@@ -145,7 +145,7 @@ def test_producers_write_into_slots(engine, like):
 def test_gradients_flow_through_slots_and_views():
     x = torch.ones(2, requires_grad=True)
     _, parts = ct.slots([(2,), (2,)], like=x)
-    parts[0][:], parts[1][:] = 2 * x, 3 * x
+    parts[0].copy_(2 * x), parts[1].copy_(3 * x)
     ct.concat(parts, copy=False).backward(torch.arange(4.0))
     assert x.grad.tolist() == [6, 11]
     with pytest.raises(ValueError, match="copy is False"):

@@ -229,7 +229,6 @@ def test_pytorchs_own_errors(op_infos):
     assert len(cases) >= 8
     for case in cases:
         sample = case.sample_input
-        print(case.error_type, case.error_regex)
         with pytest.raises(case.error_type):
             ct.concat(sample.input, *sample.args, **sample.kwargs)
 

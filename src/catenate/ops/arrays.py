@@ -58,6 +58,9 @@ class ArrayFamily(Family):
         """Whether a program may run on these arrays as they are."""
         return True
 
+    def open_to_writes(self, whole: Any, like: Any) -> None:
+        """Prepare a new array for writes of values like `like` through several views of it."""
+
     def own_options(self, options: Options) -> Options:
         return options if options.dtype is None else options._replace(dtype=self.adapter.dtype(options.dtype))
 

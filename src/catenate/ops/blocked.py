@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 from catenate.adapters.adapter import Adapter
 from catenate.core import rules
 from catenate.core.errors import Cause, Refusal
-from catenate.core.options import ANY_STRATEGY, DEFAULTS, Options, Strategy, as_integer, per_input
+from catenate.core.options import ANY_STRATEGY, Options, Strategy, as_integer, per_input
 from catenate.core.program import Executable
 from catenate.core.spec import Spec, Status
 from catenate.ops.arrays import ArrayFamily
@@ -201,13 +201,7 @@ class BlockedFamily(CarrierFamily):
         return _build_join(*self._request(self._storage(call.arrays), call), call.strategy)[1]
 
     def join(self, call: JoinCall) -> Any:
-        is_usual = (
-            call.form == rules.CONCAT
-            and call.out is None
-            and call.options is DEFAULTS
-            and call.strategy == ANY_STRATEGY
-        )
-        return (is_usual and _replayed(call.arrays, call.axis, None)) or self._join(call)
+        return (call.is_usual and _replayed(call.arrays, call.axis, None)) or self._join(call)
 
     def _join(self, call: JoinCall) -> Any:
         storage = self._storage(call.arrays)

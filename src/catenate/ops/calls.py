@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from catenate.core import rules
-from catenate.core.options import ANY_STRATEGY, Options, Strategy
+from catenate.core.options import ANY_STRATEGY, DEFAULTS, Options, Strategy
 
 
 class JoinCall(NamedTuple):
@@ -19,6 +19,12 @@ class JoinCall(NamedTuple):
     @property
     def name(self) -> str:
         return str(self.function.__name__)
+
+    @property
+    def is_usual(self) -> bool:
+        """Whether it is a `concat` on an axis with nothing else given."""
+        plain = self.options is DEFAULTS and self.strategy == ANY_STRATEGY
+        return plain and self.form == rules.CONCAT and self.out is None
 
     def rows(self, shape: tuple[int, ...]) -> int:
         """How many times the inputs take turns in the result, given the shape of one."""

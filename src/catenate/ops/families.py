@@ -151,7 +151,8 @@ def family_for(call: JoinCall) -> Family:
 def as_list(arrays: Any, name: str = "arrays") -> list[Any]:
     if isinstance(arrays, list | tuple) and not isinstance(arrays, Spec):
         return list(arrays)
-    is_sequence = hasattr(arrays, "__getitem__") and hasattr(arrays, "__len__")
+    # NumPy takes an array as the list of its rows, and PyTorch does not.
+    is_sequence = hasattr(arrays, "__getitem__") and hasattr(arrays, "__len__") and not hasattr(arrays, "grad_fn")
     if isinstance(arrays, np.ndarray) or (is_sequence and not isinstance(arrays, dict | Spec)):
         return [arrays[index] for index in range(len(arrays))]
     raise TypeError(f"{name} is of type {type(arrays).__name__}, but must be a sequence such as a list")

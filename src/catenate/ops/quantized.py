@@ -201,8 +201,14 @@ class QuantizedFamily(CarrierFamily):
         return storage_family(inner.arrays).prepare(inner)
 
     def join(self, call: JoinCall) -> Any:
-        inner, result = self._of_data(call)
-        data, first = join_again(inner), call.arrays[0]
+        first = call.arrays[0]
+        if call.is_usual and set(map(type, call.arrays)) == {Quantized}:
+            result, transforms = _settle(tuple(map(_parameters, call.arrays)), None, None, None)
+            arrays, dtype = [x.data for x in call.arrays], transforms and result.kind
+            data = transforming_concat(arrays, call.axis, dtype=dtype, transforms=transforms)
+        else:
+            inner, result = self._of_data(call)
+            data = join_again(inner)
         if call.out is not None:
             return call.out
         scale = (

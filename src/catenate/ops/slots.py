@@ -42,6 +42,7 @@ def slots(
         specs = tuple(Spec(shape, dtype, None, model.device) for shape in extents)
         output = cached(layout.resolve, adapter, rules.CONCAT, specs, place, None, Options(order="C")).output
         whole, place = adapter.allocate(output._replace(dtype=dtype), like), place % output.ndim
+        family.open_to_writes(whole, like)
         cuts = itertools.accumulate((spec.shape[place] if spec.ndim > place else 0 for spec in specs), initial=0)
         return whole, [whole[(slice(None),) * place + (slice(*ends),)] for ends in itertools.pairwise(cuts)]
     except (ValueError, TypeError) as error:

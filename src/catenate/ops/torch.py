@@ -77,6 +77,11 @@ class TorchFamily(ArrayFamily):
     def is_movable(self, arrays: list[Any]) -> bool:
         return not (_is_tracked(arrays) or self.obstacle(arrays) or any(map(_is_lazy, arrays)))
 
+    def open_to_writes(self, whole: Any, like: Any) -> None:
+        # Once one view is written with gradients, PyTorch takes the views made earlier for leaves and refuses them.
+        if _is_tracked([like]) and self.adapter.is_inexact(whole.dtype):
+            whole.view(-1)[:0].copy_(whole.new_empty(0).requires_grad_())
+
     def as_view(self, call: JoinCall) -> Any:
         if self.is_movable(call.arrays):
             return super().as_view(call)

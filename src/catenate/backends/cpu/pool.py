@@ -20,6 +20,7 @@ SMALLEST_POOLED = 64 << 10  # the C library recycles smaller blocks well
 _HEADER = LINE
 _PAGE = flags.PAGESIZE
 HUGE_PAGE = 2 << 20
+_USUAL_MAPPING = 64 << 20  # address space only, so that neighbours share the huge page between them
 _LARGEST = 1 << 56
 _PROTECTION = flags.PROT_READ | flags.PROT_WRITE
 _MAPPING = flags.MAP_PRIVATE | flags.MAP_ANONYMOUS
@@ -88,10 +89,10 @@ def _drop_spare() -> None:
 
 
 @compiled
-def _carve(size: int) -> int:
+def _carve(size: int, least_mapping: int) -> int:
     if POOL.spare + size > POOL.spare_end:
         _drop_spare()
-        length = size + (-size & HUGE_PAGE - 1)
+        length = max(least_mapping, size + (-size & HUGE_PAGE - 1))
         start = mmap(0, length + HUGE_PAGE, _PROTECTION, _MAPPING, -1, 0)
         if start == -1:
             return 0
@@ -130,10 +131,10 @@ def take(size: int) -> int:
         _withdraw(at(Block, address))
         POOL.untouched = 0
         return address + _HEADER
-    address = _carve(size)
+    address = _carve(size, _USUAL_MAPPING)
     if address == 0:
         trim(0)
-        address = _carve(size)
+        address = _carve(size, 0)
     if address == 0:
         return 0
     at(Block, address).size = size
