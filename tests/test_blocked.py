@@ -125,6 +125,8 @@ def test_bad_input():
         ct.concat([changed], 1)
     with pytest.raises(TypeError, match="pad cannot be used with Blocked"):
         ct.concat([ct.Blocked(data, 9)], pad=0)
+    with pytest.raises(TypeError, match="x is of type MaskedArray"):
+        ct.Blocked.from_plain(np.ma.array(data))
     with pytest.raises(ValueError, match="block is 0"):
         ct.Blocked.from_plain(data, 0)
 

@@ -95,6 +95,18 @@ def test_appends_are_amortised_and_compiled(entry_only):
     assert buffer.view()[-2:, 0].tolist() == [1, 2]
 
 
+def test_a_sliding_window_is_amortised_even_with_its_length_reserved(engine):
+    buffer, moves = ct.Growable(), 0
+    buffer.reserve(100)
+    buffer.append(np.arange(100))
+    for number in range(100, 600):
+        before = buffer.view().base
+        buffer.keep_last(99)
+        buffer.append(np.array([number]))
+        moves += buffer.view().base is not before
+    assert buffer.view().tolist() == list(range(500, 600)) and moves <= 10
+
+
 def test_truncating_copies_only_while_a_view_is_alive(engine):
     for row in (np.ones((4, 2)), torch.ones(4, 2)):
         buffer = ct.Growable()

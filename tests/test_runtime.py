@@ -179,9 +179,10 @@ def test_the_ordinary_path_serves_where_a_layout_is_unexpected():
     source = """
         from catenate.backends.cpu.entry import cpython
         cpython.layouts_match = lambda: False
-        print(ct.concat([np.ones(1 << 16)] * 2).sum(), ct.concat._entry)
+        result = ct.concat([np.ones(1 << 16)] * 2)
+        print(result.sum(), ct.concat._entry, np._core.multiarray.get_handler_name(result))
     """
-    assert run_python(source) == "131072.0 0"
+    assert run_python(source) == "131072.0 0 default_allocator"
 
 
 JOIN = """

@@ -206,8 +206,8 @@ def test_validate_needs_no_library_and_plan_names_what_is_missing(tmp_path):
                 print(error)
     """
     without_extras = run_python(source.format(hidden=True))
-    assert "catenate[opencl]" in without_extras
-    assert "catenate[cuda]" in without_extras
+    assert ".[opencl]" in without_extras
+    assert ".[cuda]" in without_extras
     without_drivers = run_python(source.format(hidden=False), OCL_ICD_VENDORS=str(tmp_path), CUDA_VISIBLE_DEVICES="")
     assert "no OpenCL device was found" in without_drivers
     assert "CUDA needs an NVIDIA GPU and its driver" in without_drivers

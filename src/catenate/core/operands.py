@@ -1,6 +1,6 @@
 """Arrays as the rules and the lowering see them: rows of one integer table."""
 
-from ctypes import Array, addressof
+from ctypes import Array, addressof, c_int64
 from typing import Annotated
 
 from catenate.core.records import WORD, Record, Words, at, compiled, inlined, local, record
@@ -8,6 +8,8 @@ from catenate.core.records import WORD, Record, Words, at, compiled, inlined, lo
 MAX_RANK = 64
 UNKNOWN = -1  # an extent that a Spec leaves open
 SKIPPED = -1  # the address of a piece that nobody wants
+
+Extents = c_int64 * MAX_RANK  # a word per axis
 
 _MOST_PAIRED = 256
 
@@ -78,6 +80,8 @@ def set_axes(operand: Operand, rank: int, shape: Words, strides: Words, stride_u
 
 @inlined
 def element_count(operand: Operand) -> int:
+    if operand.rank == 1:
+        return operand.axes[0].extent
     count = 1
     for k in range(operand.rank):
         count *= operand.axes[k].extent

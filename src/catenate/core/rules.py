@@ -4,11 +4,10 @@ These functions return codes and indices, never messages: the compiled entry run
 the planner runs them as Python and words what they find.
 """
 
-from ctypes import c_int64
-
 from catenate.core.operands import (
     MAX_RANK,
     UNKNOWN,
+    Extents,
     Operand,
     Operands,
     element_count,
@@ -29,7 +28,6 @@ FINE, NO_AXES, TOO_MANY_AXES, BAD_AXIS, BAD_RANK, BAD_EXTENT, TOO_LONG = range(7
 
 MAX_EXTENT = (1 << 63) - 1
 MAX_PIECES = 1 << 26
-AxisOrder = c_int64 * MAX_RANK
 
 
 @record
@@ -275,7 +273,7 @@ def outer_count(whole: Operand, axis: int) -> int:
 def arrange(whole: Operand, pieces: Operands, memory_order: int, added: int) -> None:
     """Set the strides of `whole`, whose extents and item size are known. `added` is the `added_axis`."""
     rank = whole.rank
-    order = local(AxisOrder)  # from the slowest axis to the fastest
+    order = local(Extents)  # from the slowest axis to the fastest
     for k in range(rank):
         order[k] = rank - 1 - k if memory_order == F_ORDER else k
     if memory_order == LIKE_NUMPY:

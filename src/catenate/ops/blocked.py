@@ -44,7 +44,7 @@ class Blocked:
         """Copy an array of shape `[N, C, ...]` into blocks."""
         if as_integer(block, "block") < 1:
             raise ValueError(f"block is {block}, but must be at least 1")
-        return _relaid(x if hasattr(x, "dtype") else as_storage(x, "x"), block)  # type: ignore[no-any-return]
+        return _relaid(x, block)  # type: ignore[no-any-return]
 
     def to_plain(self) -> Any:
         """A C-contiguous copy of shape `[N, C, ...]`."""
@@ -107,7 +107,10 @@ def _remember(call: JoinCall, adapter: Adapter, executable: Executable, whole: T
 
 def _relaid(x: Any, block: int) -> Any:
     result = _replayed([x], 0, block)
-    return run_join(concat, rules.CONCAT, [x], 0, None, None, Options(block=block)) if result is None else result
+    if result is not None:
+        return result
+    x = x if isinstance(x, Blocked) else as_storage(x, "from_plain: x")
+    return run_join(concat, rules.CONCAT, [x], 0, None, None, Options(block=block))
 
 
 def _data(x: Any) -> Any:

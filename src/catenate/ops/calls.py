@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 from catenate.core import rules
 from catenate.core.options import ANY_STRATEGY, DEFAULTS, Options, Strategy
 
+SCALARS = (bool, int, float, complex)
+
 
 class JoinCall(NamedTuple):
     function: Any  # the public function, through which a changed call can reach the compiled entry

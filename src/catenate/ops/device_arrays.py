@@ -7,8 +7,8 @@ import numpy as np
 
 from catenate.core.spec import Spec, Status
 from catenate.ops.arrays import ArrayFamily
-from catenate.ops.calls import JoinCall
-from catenate.ops.numpy import SCALARS, as_arrays
+from catenate.ops.calls import SCALARS, JoinCall
+from catenate.ops.numpy import as_arrays
 
 
 class DeviceArrays(ArrayFamily):

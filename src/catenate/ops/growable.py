@@ -131,14 +131,7 @@ class _Store:
                     )
                 room.end, room.buffer = end, id(self.buffer)
                 return
-        self.move(
-            family,
-            arrays,
-            self.axis,
-            joined,
-            2 * self.length if joined.shape[self.axis] > self.reserved else 0,
-            self.pad,
-        )
+        self.move(family, arrays, self.axis, joined, 2 * self.length, self.pad)
 
     def keep(self, start: int, end: int) -> None:
         room = self.room

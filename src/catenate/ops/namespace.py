@@ -11,11 +11,9 @@ from catenate.core import rules
 from catenate.core.errors import log_hand_over
 from catenate.core.options import ANY_STRATEGY, per_input
 from catenate.core.transforms import ELEMENTS, Element, Transform, arithmetic
-from catenate.ops.calls import JoinCall, SplitCall
+from catenate.ops.calls import SCALARS, JoinCall, SplitCall
 from catenate.ops.families import Family
 from catenate.planning.recipe import check_factors, padded_axes
-
-_SCALARS = (bool, int, float, complex)
 
 
 class NamespaceFamily(Family):
@@ -78,7 +76,7 @@ class NamespaceFamily(Family):
     def join(self, call: JoinCall) -> Any:
         self.note(call)
         options, arrays = call.options, call.arrays
-        present = [array for array in arrays if not isinstance(array, _SCALARS)]
+        present = [array for array in arrays if not isinstance(array, SCALARS)]
         xp = self.namespace(present[0])
         if options.broadcast:
             arrays = self._broadcast(xp, call, present)
@@ -171,7 +169,7 @@ class NamespaceFamily(Family):
                 shape[k] = shape[k] if extent == 1 else extent
         result = []
         for array in call.arrays:
-            if isinstance(array, _SCALARS):
+            if isinstance(array, SCALARS):
                 array = self.full(xp, (), 0, present[0]) + array
             own = [(array.shape[k] if array.ndim else 1) if places[k] == axis else shape[k] for k in range(rank)]
             result.append(xp.broadcast_to(array, tuple(own)))

@@ -11,12 +11,10 @@ from catenate.core.errors import Cause, Refusal, log_hand_over
 from catenate.core.operands import Operands
 from catenate.core.spec import Spec, Status
 from catenate.ops.arrays import ArrayFamily
-from catenate.ops.calls import JoinCall, SplitCall
+from catenate.ops.calls import SCALARS, JoinCall, SplitCall
 from catenate.ops.families import join_again, split_again
 from catenate.planning import layout
 from catenate.planning.recipe import memory_order
-
-SCALARS = (bool, int, float, complex)
 
 
 def _is_foreign(array: Any) -> bool:

@@ -12,14 +12,13 @@ from catenate.core.errors import Cause, Refusal
 from catenate.core.options import ANY_STRATEGY
 from catenate.core.spec import Spec, Status
 from catenate.ops.arrays import ArrayFamily
-from catenate.ops.calls import JoinCall, SplitCall
+from catenate.ops.calls import SCALARS, JoinCall, SplitCall
 from catenate.ops.families import Family, join_again, split_again
 from catenate.ops.torch_autograd import Join, Split
 from catenate.ops.torch_operators import TorchOperators
 from catenate.ops.views import NoView
 
 _PLAIN_TYPES = (torch.Tensor, torch.nn.Parameter)
-_SCALARS = (bool, int, float, complex)
 
 
 def _watcher() -> str | None:
@@ -104,7 +103,7 @@ class TorchFamily(ArrayFamily):
         first, model = next(pair for pair in enumerate(call.arrays) if isinstance(pair[1], torch.Tensor | Spec))
         tensors = list(call.arrays)
         for index, array in enumerate(tensors):
-            if call.options.broadcast and type(array) in _SCALARS:
+            if call.options.broadcast and type(array) in SCALARS:
                 dtype = torch.result_type(torch.empty(0, dtype=model.dtype), array)
                 tensors[index] = torch.tensor(array, dtype=dtype, device=model.device)
             elif not isinstance(array, torch.Tensor | Spec):

@@ -70,19 +70,14 @@ def _recipe(adapter: Adapter, form: int, rank: int, axis: int, whole: Any, dtype
         record.pad_at_start, record.multiple_of = options.pad.side == "start", options.pad.multiple_of
     table, fill = converters(recipe.transforms), ctypes.create_string_buffer(recipe.fill)
     record.dtype, record.item = id(dtype), dtype.itemsize
-    record.converters, record.fill = ctypes.addressof(table), ctypes.addressof(fill)
+    record.converters, record.fill = ctypes.addressof(table) if recipe.transforms else 0, ctypes.addressof(fill)
     record.transforms = (ctypes.c_int64 * len(recipe.choices))(*recipe.choices)
     return ctypes.addressof(record), record, dtype, table, fill
 
 
-@functools.cache
-def _is_usable() -> bool:
-    return cpython.layouts_match()
-
-
 def admit(adapter: Adapter) -> bool:
     """Let the compiled entry read a library's arrays. True if that is new."""
-    if adapter in _admitted or not _is_usable():
+    if adapter in _admitted:
         return False
     with loader.LOCK:
         library = None if adapter in _admitted else adapter.entry_library()
@@ -126,7 +121,7 @@ def attach(
     state: Record | None = None,
 ) -> bool:
     """Send calls of `function` to the compiled entry, and those that it declines to `fallback`. True if new."""
-    if function._entry or not _is_usable():
+    if function._entry or not cpython.layouts_match():
         return False
     signature = arguments.Signature(id(fallback), form, kernel=kernel_number(strategy), launch=launch_number(strategy))
     signature.keywords, slots = _parameters(

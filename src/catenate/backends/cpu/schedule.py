@@ -123,12 +123,23 @@ def _form_bands(job: Job) -> None:
 
 
 @inlined
+def _outgrows_cache(size: int) -> bool:
+    """Whether source and target together would flush the last cache."""
+    return size > LIMITS.last_cache * 5 >> 3
+
+
+@inlined
+def is_serial(size: int, blocks: int) -> bool:
+    """Whether sharing out a job would cost more than it saves. `blocks` counts its moves if none has a dim."""
+    return size < 4 * LIMITS.first_cache or (size < _MOVE_WEIGHT * blocks and not _outgrows_cache(size))
+
+
+@inlined
 def schedule(job: Job) -> None:
     """Choose kernels, threads and tasks. `job.bands` has room for one band per move."""
-    per_thread = 2 * LIMITS.first_cache
-    job.threads = 1 if job.size < 2 * per_thread else min(job.threads, job.size // per_thread)
-    # Source and target together would flush the last cache. New pages are in it already, freshly zeroed.
-    job.streaming = job.size > LIMITS.last_cache * 5 >> 3 and not job.untouched
+    serial = is_serial(job.size, 0 if job.moves.capacity else job.moves.count)
+    job.threads = 1 if serial else max(1, min(job.threads, job.size // (2 * LIMITS.first_cache)))
+    job.streaming = _outgrows_cache(job.size) and not job.untouched  # new pages were just zeroed through the cache
     job.band_count = 0
     job.tasks = 0
     if job.threads > 1 or (job.moves.capacity and job.size > _TOO_SMALL_TO_BAND):

@@ -11,7 +11,7 @@ from catenate.core import diskcache
 
 # Exact arithmetic, and no warnings of unused helpers.
 _OPTIONS = ("--fmad=false", "--ftz=false", "--prec-div=true", "--diag-suppress=177")
-_EXTRA = "CUDA needs NVIDIA's Python bindings and NVRTC: pip install 'catenate[cuda]'"
+_EXTRA = "CUDA needs NVIDIA's Python bindings and NVRTC: in catenate's folder, pip install '.[cuda]'"
 
 
 @functools.cache

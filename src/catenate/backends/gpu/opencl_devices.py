@@ -21,7 +21,7 @@ def pyopencl() -> Any:
     try:
         import pyopencl.array
     except ImportError as error:
-        raise ImportError("OpenCL needs PyOpenCL: pip install 'catenate[opencl]'") from error
+        raise ImportError("OpenCL needs PyOpenCL: in catenate's folder, pip install '.[opencl]'") from error
     return pyopencl
 
 

@@ -18,8 +18,11 @@ from catenate.backends.cpu.entry.cpython import (
 )
 from catenate.backends.cpu.entry.library import DECLINED, LIBRARIES, Library, describe, share_threads
 from catenate.backends.cpu.execute import execute
-from catenate.backends.cpu.job import LIMITS, Job, plain_job
+from catenate.backends.cpu.job import ANY_KERNEL, LIMITS, Job, plain_job
+from catenate.backends.cpu.kernels.copying import copy_bytes
 from catenate.backends.cpu.pool import POOL, give_back, take
+from catenate.backends.cpu.schedule import is_serial
+from catenate.backends.cpu.system import prefetch
 from catenate.core.lowering import lower, size_moves
 from catenate.core.moves import move_bytes
 from catenate.core.operands import (
@@ -37,6 +40,7 @@ from catenate.core.rules import Seam, lifted_rank
 _STACK_BYTES = 16384
 _USUAL_RANK = 4
 _FEW_INPUTS = 16
+_FETCH_AHEAD = 8
 # Other threads may run during a copy that is long beside the cost of holding on to its inputs.
 _RELEASE_BYTES, _RELEASE_BYTES_PER_INPUT = 256 << 10, 2 << 10
 
@@ -155,6 +159,19 @@ def run_job(call: Call, job: Job, target: int) -> bool:
 
 
 @inlined
+def _copy_in_turn(pieces: Operands, place: int, split: bool) -> None:
+    """What `contiguous` would do, for blocks so small that listing them as moves costs as much as copying them."""
+    count, pitch = pieces.count, operand_bytes(pieces.capacity)
+    start = pieces.address
+    for index in range(count):
+        piece = at(Operand, start + index * pitch)
+        prefetch(at(Operand, start + min(index + _FETCH_AHEAD, count - 1) * pitch).data)
+        size = element_count(piece) * piece.item
+        copy_bytes(piece.data if split else place, place if split else piece.data, size)
+        place += size
+
+
+@inlined
 def move_pieces(call: Call, signature: Signature, split: bool) -> bool:
     pieces = call.pieces
     whole = call.whole
@@ -164,6 +181,10 @@ def move_pieces(call: Call, signature: Signature, split: bool) -> bool:
     job.launch = signature.launch
     job.converters = call.converters
     size_moves(pieces, call.seam, whole, job.moves)
+    is_plain = call.converters == 0 and job.kernel == ANY_KERNEL and job.size > 0
+    if is_plain and job.moves.capacity == 0 and is_serial(job.size, pieces.count):
+        _copy_in_turn(pieces, whole.data, split)
+        return True
     job.moves.address = scratch(call, job.moves.count * move_bytes(job.moves.capacity))
     if job.moves.address == 0:
         return False

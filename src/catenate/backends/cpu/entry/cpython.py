@@ -6,6 +6,7 @@ Objects are plain addresses here. `layouts_match` checks the layouts against liv
 import sys
 import sysconfig
 from ctypes import addressof, c_double, sizeof
+from functools import cache
 from typing import Annotated
 
 from catenate.core.records import Int32, Record, Words, at, compiled, inlined, record, words_at
@@ -152,6 +153,7 @@ def as_index(thing: int) -> int:
     return value
 
 
+@cache
 def layouts_match() -> bool:
     if sys.implementation.name != "cpython" or sysconfig.get_config_var("Py_GIL_DISABLED"):
         return False

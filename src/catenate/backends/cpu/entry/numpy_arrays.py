@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from catenate.backends.cpu.entry import cpython
 from catenate.backends.cpu.entry.cpython import (
     Object,
     Py_DecRef,
@@ -18,8 +19,16 @@ from catenate.backends.cpu.entry.cpython import (
 )
 from catenate.backends.cpu.entry.library import DECLINED, Library
 from catenate.backends.cpu.pool import SMALLEST_POOLED, capacity, give_back, take
-from catenate.backends.cpu.system import memcpy, memset, prefetch
-from catenate.core.operands import MAX_RANK, Operand, Operands, element_count, is_dense, operand_bytes, set_axes
+from catenate.backends.cpu.system import LINE, memcpy, memset, prefetch
+from catenate.core.operands import (
+    Extents,
+    Operand,
+    Operands,
+    element_count,
+    is_dense,
+    operand_bytes,
+    set_axes,
+)
 from catenate.core.records import (
     Bytes,
     Int8,
@@ -52,7 +61,6 @@ _API_SLOTS = {
 }
 _DEFAULT_HANDLER_SLOT = 306
 _FETCH_AHEAD = 16
-Extents = c_int64 * MAX_RANK
 
 
 @record
@@ -200,6 +208,9 @@ def _describe(arrays: Words, table: Operands, writable: bool) -> int:
             item = at(Dtype, seen).item
         if index + _FETCH_AHEAD < table.count:
             prefetch(arrays[index + _FETCH_AHEAD] + 32)
+        else:  # the data of a short list can arrive while the result is allocated
+            prefetch(array.data)
+            prefetch(array.data + LINE)
         flags &= array.flags
         largest = max(largest, array.rank)
         operand = at(Operand, row + index * operand_bytes(room))
@@ -311,7 +322,7 @@ def _c_function(name: str, result: Any, *parameters: Any) -> Any:
 @cache
 def library() -> Library | None:
     """None if this NumPy is not laid out as expected."""
-    if not _layouts_match():
+    if not (cpython.layouts_match() and _layouts_match()):
         return None
     open_capsule = _c_function("PyCapsule_GetPointer", c_int64, ctypes.py_object, ctypes.c_char_p)
     api = words_at(open_capsule(np._core._multiarray_umath._ARRAY_API, None))  # type: ignore[attr-defined]

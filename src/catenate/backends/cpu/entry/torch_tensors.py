@@ -10,6 +10,7 @@ from ctypes import addressof, c_int64
 from functools import cache
 from typing import Annotated, Any
 
+from catenate.backends.cpu.entry import cpython
 from catenate.backends.cpu.entry.cpython import (
     Object,
     PyDict_GetItem,
@@ -19,7 +20,7 @@ from catenate.backends.cpu.entry.cpython import (
 from catenate.backends.cpu.entry.library import DECLINED, Library
 from catenate.backends.cpu.job import Job
 from catenate.backends.cpu.pool import HUGE_PAGE, adopt
-from catenate.core.operands import MAX_RANK, Operand, Operands, element_count, is_dense, operand_at, set_axes
+from catenate.core.operands import Extents, Operand, Operands, element_count, is_dense, operand_at, set_axes
 from catenate.core.records import (
     Int32,
     Record,
@@ -39,7 +40,6 @@ from catenate.jit.declare import address_of, indirect, shared
 _DTYPE_CODES = 64
 _CPU = 0
 _PROBED_WORDS = 24
-Extents = c_int64 * MAX_RANK
 
 _SYMBOLS = {
     "get_dim": "aoti_torch_get_dim",
@@ -262,6 +262,8 @@ def _probe(torch: Any) -> bool:
 def library() -> Library | None:
     import torch
 
+    if not cpython.layouts_match():
+        return None
     try:
         symbols = ctypes.CDLL(torch._C.__file__)
         for field, symbol in _SYMBOLS.items():
