@@ -1,4 +1,6 @@
 import logging
+import os
+import shutil
 
 import numpy as np
 import pytest
@@ -9,6 +11,13 @@ from catenate.planning.shortcuts import entry_off
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
+
+# In CI, or when they are asked for by name, the GPU tests fail without their system packages.
+collect_ignore = [] if os.environ.get("CI") or shutil.which("oclgrind") else ["gpu"]
+
+
+def pytest_report_header():
+    return "tests/gpu is left out: install pocl-opencl-icd, oclgrind and g++" if collect_ignore else None
 
 
 @pytest.fixture(scope="session", autouse=True)

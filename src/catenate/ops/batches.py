@@ -12,6 +12,7 @@ from typing import Any, cast
 
 import numpy as np
 
+from catenate.adapters.numpy import NUMPY
 from catenate.core import rules
 from catenate.core.operands import Operands
 from catenate.core.options import ORDERS, Options, Pad, one_of
@@ -194,13 +195,24 @@ class Batcher:
         return samples
 
     def _target(self, spec: Spec) -> Any:
-        """A tensor in shared or pinned memory."""
+        """A tensor in pinned or shared memory."""
+        from catenate.backends.cpu.pool import populate
+        from catenate.jit.loader import native
+
         torch = self.torch
         dtype = spec.dtype if isinstance(spec.dtype, torch.dtype) else torch.from_numpy(np.empty(0, spec.dtype)).dtype
         strides = [stride // dtype.itemsize for stride in spec.byte_strides]
         if self.pins:
             return torch.empty_strided(spec.shape, strides, dtype=dtype, pin_memory=True)
-        return torch.empty(0, dtype=dtype).set_(torch.UntypedStorage._new_shared(spec.nbytes), 0, spec.shape, strides)
+        storage = torch.UntypedStorage._new_shared(spec.nbytes)
+        native(populate, holds_gil=False)(storage.data_ptr(), spec.nbytes)
+        return torch.empty(0, dtype=dtype).set_(storage, 0, spec.shape, strides)
+
+    def _pooled(self, spec: Spec) -> Any:
+        """A tensor on recycled memory. PyTorch's allocator would map new pages for every large batch."""
+        memory = NUMPY.allocate(Spec((spec.nbytes,), np.uint8), None)
+        strides = [stride // spec.dtype.itemsize for stride in spec.byte_strides]
+        return self.torch.from_numpy(memory).view(spec.dtype).as_strided(spec.shape, strides)
 
     def batch(self, samples: Sequence[Any], field: Field) -> Any:
         if field is PLAIN_FIELD and (type(samples[0]) in _NUMBERS or isinstance(samples[0], np.generic)):
@@ -234,8 +246,9 @@ class Batcher:
         spec = _batch_spec(
             family, samples, Options(field.dtype, order="C" if order == "K" else order, pad=field.pad).checked()
         )
-        is_placed = is_placed and spec.device == "cpu" and spec.nbytes > 0 and family.is_movable(list(samples))
-        tensor = self._target(spec) if is_placed else None
+        tensor = None
+        if spec.device == "cpu" and spec.nbytes > 0 and family.is_movable(list(samples)):
+            tensor = self._target(spec) if is_placed else self._pooled(spec) if self._is_tensor(samples[0]) else None
         out = tensor.numpy() if tensor is not None and not self._is_tensor(samples[0]) else tensor
         if field.normalises:
             batch = _normalise_into(family, samples, field, spec, out)

@@ -5,6 +5,7 @@ little larger than the last still finds one. Idle blocks beyond the limit go bac
 """
 
 import mmap as flags
+import sys
 from ctypes import Array, addressof, c_int8
 from typing import Annotated
 
@@ -24,6 +25,7 @@ _USUAL_MAPPING = 64 << 20  # address space only, so that neighbours share the hu
 _LARGEST = 1 << 56
 _PROTECTION = flags.PROT_READ | flags.PROT_WRITE
 _MAPPING = flags.MAP_PRIVATE | flags.MAP_ANONYMOUS
+_POPULATE = 23 if sys.platform == "linux" else flags.MADV_WILLNEED  # MADV_POPULATE_WRITE, which Python lacks
 _ASK_FOR_HUGE_PAGES = getattr(flags, "MADV_HUGEPAGE", flags.MADV_NORMAL)
 
 
@@ -153,6 +155,12 @@ def adopt(address: int, size: int) -> None:
     if mincore(middle, _PAGE, addressof(residence)) == 0 and not residence[0] & 1:
         madvise(address + _PAGE & -_PAGE, size - _PAGE, _ASK_FOR_HUGE_PAGES)
         POOL.untouched = address
+
+
+@unit
+def populate(address: int, size: int) -> None:
+    """Fault in new pages with one call, which for small pages is far quicker than one by one."""
+    madvise(address & -_PAGE, size + (address & _PAGE - 1), _POPULATE)
 
 
 @inlined
