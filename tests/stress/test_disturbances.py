@@ -40,7 +40,8 @@ def test_ctrl_c_during_a_large_join(options):
     source = f"""
         import os, signal, sys, threading
         x = np.arange(1 << 22)
-        ct.concat([x, x], {options})
+        for _ in range(2):  # the second call loads the rest of the code
+            ct.concat([x, x], {options})
         references, interrupted = sys.getrefcount(x), 0
         for _ in range(10):
             timer = threading.Timer(0.01, os.kill, (os.getpid(), signal.SIGINT))
@@ -69,6 +70,7 @@ CAP_MEMORY = """
 @needs_proc
 def test_allocation_failure_under_a_memory_cap():
     source = """
+        from catenate.planning.shortcuts import entry_off
         x, grown = np.ones(32 << 20, "u1"), ct.Growable()
         grown.append(x[:9])
         calls = [
@@ -78,9 +80,12 @@ def test_allocation_failure_under_a_memory_cap():
             lambda x: ct.concat([x[:1]] * (len(x) // 16)),  # the tables are what does not fit
             lambda x: grown.append(np.broadcast_to(x[0], 4 * len(x))),
         ]
-        for call in calls:
-            call(x[:64])
-        references, failures = sys.getrefcount(x), 0
+        for call in calls:  # load the code of both paths, since the compiler would not fit under the cap
+            call(x[: 1 << 18])
+            with entry_off():
+                call(x[: 1 << 18])
+        ct.release_memory()
+        references, length, failures = sys.getrefcount(x), len(grown), 0
         cap_memory(64 << 20)
         for call in calls:
             try:
@@ -88,9 +93,10 @@ def test_allocation_failure_under_a_memory_cap():
             except MemoryError:
                 failures += 1
         handler = np._core.multiarray.get_handler_name()
-        print(failures, sys.getrefcount(x) - references, handler, len(grown), ct.concat([x[:99], x[:1 << 20]]).sum())
+        total = ct.concat([x[:99], x[: 1 << 20]]).sum()
+        print(failures, sys.getrefcount(x) - references, len(grown) - length, handler, total)
     """
-    assert run_python(CAP_MEMORY + source) == f"5 0 default_allocator {9 + 256} {99 + (1 << 20)}"
+    assert run_python(CAP_MEMORY + source) == f"5 0 0 default_allocator {99 + (1 << 20)}"
 
 
 @needs_proc
