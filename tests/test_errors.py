@@ -33,6 +33,7 @@ HUGE = np.broadcast_to(np.int8(1), (2**62,))
         ([X, X * 1j], {}, TypeError, "input 1 has dtype complex64, which cannot be cast to float32"),
         ([X, X.astype("f2")], {"casting": "no"}, TypeError, "input 1 has dtype float16.*'no'"),
         ([X, X], {"casting": "never"}, ValueError, "casting is 'never'"),
+        ([X, X], {"order": None}, TypeError, "order is None"),
         ([X, X], {"order": "Z"}, ValueError, "order is 'Z'"),
         ([X, X], {"dtype": "f4"}, TypeError, "out and dtype"),
         ([X, X], {"scales": [1, 2, 3]}, ValueError, "scales has 3 entries, but there are 2 inputs"),

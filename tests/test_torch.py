@@ -171,11 +171,13 @@ def test_autocast_and_inference_mode(engine):
     assert not ct.concat([result]).is_inference()
 
 
-def test_a_freed_storage_is_refused():
-    x = torch.ones(8)
-    x.untyped_storage().resize_(0)
-    with pytest.raises(RuntimeError):
-        ct.concat([x], scales=2)
+@pytest.mark.parametrize("size", [0, 31])
+def test_a_shrunk_storage_is_refused(size):
+    x = torch.ones(8)[2:]
+    x.untyped_storage().resize_(size)
+    for call in (lambda: ct.concat([x]), lambda: ct.concat([torch.ones(6)], out=x), lambda: ct.unstack(x)):
+        with pytest.raises(RuntimeError, match=f"shrunk to {size} bytes"):
+            call()
 
 
 def test_mixed_libraries_and_devices_name_the_input():

@@ -66,8 +66,11 @@ class TorchFamily(ArrayFamily):
         for tensor in tensors:
             if not torch._C._has_storage(tensor) or torch._is_functional_tensor(tensor):
                 return "a tensor is a wrapper without data of its own"
-            if tensor.numel() and tensor.untyped_storage().nbytes() == 0:
-                raise RuntimeError(f"a tensor has shape {tuple(tensor.shape)}, but its storage has been freed")
+            size, end = tensor.untyped_storage().nbytes(), self.spec(tensor).span[1]
+            if end and tensor.storage_offset() * tensor.itemsize + end > size:
+                raise RuntimeError(
+                    f"a tensor has shape {tuple(tensor.shape)}, but its storage has shrunk to {size} bytes"
+                )
         return None
 
     def is_recorded(self, arrays: list[Any]) -> bool:

@@ -76,7 +76,7 @@ def _frozen(value: int) -> int:
     """A new reference to a hashable form of an option, or 0 if it would equal an option that acts otherwise."""
     if value == 0:
         return new_reference(BUILTINS.none)
-    if _is_negative_zero(value) or has_metadata(value):
+    if value == BUILTINS.none or _is_negative_zero(value) or has_metadata(value):
         return 0
     if not is_sequence(value):
         return new_reference(value)

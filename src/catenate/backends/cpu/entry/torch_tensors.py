@@ -12,15 +12,26 @@ from typing import Annotated, Any
 
 from catenate.backends.cpu.entry import cpython
 from catenate.backends.cpu.entry.cpython import (
+    BUILTINS,
     Object,
     PyDict_GetItem,
+    PyErr_SetNone,
     as_index,
     type_of,
 )
 from catenate.backends.cpu.entry.library import DECLINED, Library
 from catenate.backends.cpu.job import Job
 from catenate.backends.cpu.pool import HUGE_PAGE, adopt
-from catenate.core.operands import Extents, Operand, Operands, element_count, is_dense, operand_at, set_axes
+from catenate.core.operands import (
+    Extents,
+    Operand,
+    Operands,
+    element_count,
+    end_address,
+    is_dense,
+    operand_at,
+    set_axes,
+)
 from catenate.core.records import (
     Int32,
     Record,
@@ -47,6 +58,7 @@ _SYMBOLS = {
     "get_strides": "aoti_torch_get_strides",
     "get_dtype": "aoti_torch_get_dtype",
     "get_storage_size": "aoti_torch_get_storage_size",
+    "get_storage_offset": "aoti_torch_get_storage_offset",
     "get_const_data": "torch_get_const_data_ptr",
     "get_mutable_data": "torch_get_mutable_data_ptr",
     "empty_strided": "aoti_torch_empty_strided",
@@ -70,6 +82,7 @@ class Torch(Record):
     get_strides: int
     get_dtype: int
     get_storage_size: int
+    get_storage_offset: int
     get_const_data: int
     get_mutable_data: int
     empty_strided: int
@@ -143,6 +156,13 @@ def _repeats_elements(operand: Operand) -> bool:
     return False
 
 
+@inlined
+def _leaves_storage(operand: Operand, handle: int) -> bool:
+    """A storage can be shrunk under its tensors."""
+    reach = _get(TORCH.get_storage_offset, handle) * operand.item + end_address(operand) - operand.data
+    return reach > _get(TORCH.get_storage_size, handle) and element_count(operand) > 0
+
+
 @compiled
 def _describe(arrays: Words, table: Operands, writable: bool) -> int:
     if _is_watched():
@@ -179,8 +199,10 @@ def _describe(arrays: Words, table: Operands, writable: bool) -> int:
             shape = words_at(_get(TORCH.get_sizes, handle))
             set_axes(operand, rank, shape, words_at(_get(TORCH.get_strides, handle)), operand.item)
             table.dense &= is_dense(operand)
-            size = element_count(operand)
-            if size and (_get(TORCH.get_storage_size, handle) == 0 or (writable and _repeats_elements(operand))):
+            if _leaves_storage(operand, handle):
+                PyErr_SetNone(BUILTINS.exception_type)  # so that the call goes to Python, and not on to PyTorch
+                return DECLINED
+            if writable and _repeats_elements(operand):
                 return DECLINED
     return DECLINED if writable and table.tracked else largest
 
