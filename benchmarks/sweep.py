@@ -1,13 +1,16 @@
 """Looks for cliffs against NumPy across row widths, input counts, sizes and layouts.
 
-python benchmarks/sweep.py [widths counts sizes layouts changing]
+python benchmarks/sweep.py [widths counts sizes layouts changing sharing]
 """
 
+import multiprocessing
 import sys
 import time
+from functools import partial
 
 import numpy as np
 from timing import seconds
+from workloads import WORKLOADS
 
 import catenate as ct
 
@@ -77,6 +80,29 @@ def changing():
     print(f"1,000 joins, each with new widths and run once: {times[1] / times[0]:.1f}x")
 
 
+def _time_workloads(name):
+    """Seconds per call in this process, while another runs the same join."""
+    module, times = {"catenate": ct, "numpy": np}[name], []
+    for workload in WORKLOADS:
+        join, arrays = getattr(module, workload.op), workload.calls()[0]
+        _together.wait()
+        times.append(seconds(partial(join, arrays, workload.axis), 0.1))
+    return times
+
+
+def sharing():
+    global _together
+    context, times = multiprocessing.get_context("fork"), {}
+    _together = context.Barrier(2)
+    for name in ("catenate", "numpy"):
+        with context.Pool(2) as pool:
+            times[name] = np.mean(pool.map(_time_workloads, [name] * 2, 1), 0)
+    ratios = times["numpy"] / times["catenate"]
+    worst = f"{ratios.min():.2f}x ({WORKLOADS[ratios.argmin()].name})"
+    print(f"two processes at once: geometric mean {np.exp(np.log(ratios).mean()):.2f}x; worst {worst}")
+
+
 ct.warmup()
-for section in sys.argv[1:] or ["widths", "counts", "sizes", "layouts", "changing"]:
-    {f.__name__: f for f in (widths, counts, sizes, layouts, changing)}[section]()
+SECTIONS = {f.__name__: f for f in (widths, counts, sizes, layouts, changing, sharing)}
+for section in sys.argv[1:] or SECTIONS:
+    SECTIONS[section]()

@@ -68,9 +68,7 @@ class TorchFamily(ArrayFamily):
                 return "a tensor is a wrapper without data of its own"
             size, end = tensor.untyped_storage().nbytes(), self.spec(tensor).span[1]
             if end and tensor.storage_offset() * tensor.itemsize + end > size:
-                raise RuntimeError(
-                    f"a tensor has shape {tuple(tensor.shape)}, but its storage has shrunk to {size} bytes"
-                )
+                raise RuntimeError(f"a tensor of shape {tuple(tensor.shape)} has a storage shrunk to {size} bytes")
         return None
 
     def is_recorded(self, arrays: list[Any]) -> bool:

@@ -36,6 +36,7 @@ class Job(Record):
     threads: int  # the most allowed; once scheduled, the number wanted
     foreign_team: int  # the address of another library's parallel loop to use in place of our own helpers, or 0
     untouched: bool  # the target's pages have never been written
+    cold: bool  # the target is unlikely to be in any cache
     streaming: bool
     bands: int  # the schedule: an address, a count, and the tasks in all bands
     band_count: int
@@ -73,6 +74,7 @@ def plain_job(job: Job, size: int) -> None:
     job.threads = LIMITS.threads
     job.foreign_team = 0
     job.untouched = False
+    job.cold = False
 
 
 @inlined

@@ -51,6 +51,8 @@ _AGE_LINK_OFFSET = offset_of(Block, "by_age")
 class Pool(Record):
     idle_bytes: int
     untouched: int  # the last block handed out, if its pages are new
+    last_adopted: int
+    cold: int  # the last block adopted, if it is old but not the one that was written last
     spare: int  # what is left of the last mapping
     spare_end: int
     by_age: Link
@@ -155,6 +157,9 @@ def adopt(address: int, size: int) -> None:
     if mincore(middle, _PAGE, addressof(residence)) == 0 and not residence[0] & 1:
         madvise(address + _PAGE & -_PAGE, size - _PAGE, _ASK_FOR_HUGE_PAGES)
         POOL.untouched = address
+    elif address != POOL.last_adopted:
+        POOL.cold = address
+    POOL.last_adopted = address
 
 
 @unit

@@ -139,7 +139,8 @@ def schedule(job: Job) -> None:
     """Choose kernels, threads and tasks. `job.bands` has room for one band per move."""
     serial = is_serial(job.size, 0 if job.moves.capacity else job.moves.count)
     job.threads = 1 if serial else max(1, min(job.threads, job.size // (2 * LIMITS.first_cache)))
-    job.streaming = _outgrows_cache(job.size) and not job.untouched  # new pages were just zeroed through the cache
+    # A cold target would first be read into the cache. New pages were just zeroed through it.
+    job.streaming = _outgrows_cache(job.size + job.cold * job.size // 2) and not job.untouched
     job.band_count = 0
     job.tasks = 0
     if job.threads > 1 or (job.moves.capacity and job.size > _TOO_SMALL_TO_BAND):

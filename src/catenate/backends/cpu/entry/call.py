@@ -146,7 +146,8 @@ def hold_pieces(call: Call) -> None:
 @inlined
 def run_job(call: Call, job: Job, target: int) -> bool:
     job.untouched = POOL.untouched == target
-    POOL.untouched = 0
+    job.cold = POOL.cold == target
+    POOL.untouched = POOL.cold = 0
     if job.size >= LIMITS.first_cache and library_of(call).share_threads:
         share_threads(library_of(call).share_threads, job)
     if job.size < _RELEASE_BYTES + _RELEASE_BYTES_PER_INPUT * call.pieces.count:
