@@ -33,7 +33,18 @@ class Preallocated:
         return self.cache[:, :, : self.length]
 
 
-CACHES = {"catenate": partial(ct.Growable, axis=2), "torch.cat_per_step": Joined, "preallocated": Preallocated}
+def reserved():
+    cache = ct.Growable(axis=2)
+    cache.reserve(TOKENS)
+    return cache
+
+
+CACHES = {
+    "catenate": partial(ct.Growable, axis=2),
+    "catenate_with_reserve": reserved,
+    "torch.cat_per_step": Joined,
+    "preallocated": Preallocated,
+}
 
 
 def fill(make_cache, step):
