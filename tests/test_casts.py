@@ -112,3 +112,15 @@ def test_the_sign_of_a_zero_option_is_not_confused_in_a_cache(engine):
 def test_pixels_never_silently_become_zeros(engine):
     with pytest.raises(TypeError, match="pass dtype or out"):
         ct.concat([np.ones(3, "u1")], scales=1 / 255)
+
+
+@pytest.mark.parametrize("library", ["numpy", "torch"])
+def test_float8_is_scaled_in_float32(library):
+    if library == "torch":
+        torch = pytest.importorskip("torch")
+        x = torch.tensor([1.5, -2], dtype=torch.float8_e4m3fn)
+    else:
+        x = np.array([1.5, -2], ml_dtypes.float8_e4m3fn)
+    assert ct.concat([x, x], dtype="float32", scales=[0.25, 1000]).tolist() == [0.375, -0.5, 1500, -2000]
+    narrow = ct.concat([x], scales=2.1)
+    assert (narrow.dtype, narrow.tolist()) == (x.dtype, [3.25, -4])

@@ -43,7 +43,6 @@ ELEMENTS = {
 }
 _EXACT_WORK = [Element("int", size) for size in (4, 8, 16)]
 
-MAX_STEPS = 6
 CONSTANT_BYTES = 16
 
 

@@ -12,10 +12,15 @@ from catenate.core.program import Executable
 from catenate.core.spec import Spec, Status
 from catenate.ops.calls import JoinCall, SplitCall
 from catenate.ops.families import Family, join_again, split_again
+from catenate.ops.join import concat, stack
 from catenate.ops.views import NoView, joined_view
 from catenate.planning import layout, programs
 from catenate.planning.cache import cached
 from catenate.planning.recipe import check_piece_dtype
+
+
+def _is_float8(dtype: Any) -> bool:
+    return "float8" in str(dtype)
 
 
 class ArrayFamily(Family):
@@ -135,7 +140,19 @@ class ArrayFamily(Family):
         try:
             return self.run_join(call)
         except Unserved as reason:
+            output = self.validate(call).output if call.options.has_arithmetic else None
+            if output and any(_is_float8(each.dtype) for each in (output, *call.arrays)):
+                return self._join_through_float32(call, output.dtype)
             return self.hand_over_join(call, reason)
+
+    def _join_through_float32(self, call: JoinCall, dtype: Any) -> Any:
+        """No kernel knows float8, so the library casts it before and after the arithmetic."""
+        arrays = [stack([x], dtype="float32")[0, ...] if _is_float8(x.dtype) else x for x in call.arrays]
+        if not _is_float8(dtype):
+            options = call.options._replace(dtype=dtype if call.out is None else None)
+            return join_again(call._replace(arrays=arrays, options=options))
+        wide = join_again(call._replace(arrays=arrays, out=None, options=call.options._replace(dtype="float32")))
+        return concat([wide], 0, call.out, dtype=dtype if call.out is None else None, casting="unsafe")
 
     def run_join(self, call: JoinCall) -> Any:
         if call.out is not None:
