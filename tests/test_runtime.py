@@ -1,9 +1,11 @@
 """Memory, threads, settings, start-up and the disk cache."""
 
+import ctypes
 import os
 import shutil
 import sys
 import tracemalloc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -90,6 +92,12 @@ def test_reference_counts_stay_flat(engine):
     assert counts() == counts()
 
 
+def test_another_librarys_signatures_for_the_c_api_do_no_harm(engine, monkeypatch):
+    monkeypatch.setattr(ctypes.pythonapi.Py_DecRef, "argtypes", [ctypes.py_object])
+    result = weakref.ref(ct.concat([np.ones(MIB)]))
+    assert result() is None
+
+
 def test_concurrent_callers(engine):
     def join(number):
         arrays = [np.full((100_000, width), number * 3 + width, "i4") for width in (1, 2)]
@@ -101,7 +109,9 @@ def test_concurrent_callers(engine):
 
 def test_helpers_start_only_when_allowed():
     source = """
-        import os
+        import ctypes
+import os
+import weakref
         x = np.ones(1 << 22)
         before = len(os.listdir("/proc/self/task"))
         ct.concat([x, x])

@@ -15,6 +15,7 @@ from catenate.adapters.torch import TORCH
 from catenate.adapters.torch_cuda import TORCH_CUDA
 from catenate.ops import torch_cuda
 from catenate.ops.torch import TorchFamily
+from catenate.planning.shortcuts import entry_off
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs an NVIDIA GPU")
 
@@ -29,14 +30,16 @@ def pair(cuda, rng):
 def to_cuda(request, monkeypatch):
     """Without a GPU, tensors on the CPU pass for CUDA tensors."""
     if torch.cuda.is_available():
-        return torch.Tensor.cuda
+        yield torch.Tensor.cuda
+        return
     request.getfixturevalue("driver")
     monkeypatch.setattr(TorchFamily, "on_device_of", lambda family, array: torch_cuda.FAMILY)
     monkeypatch.setattr(torch_cuda.FAMILY, "device_type", "cpu")
     monkeypatch.setattr(TORCH_CUDA, "spec", lambda array: TORCH.spec(array)._replace(device="cuda:0"))
     monkeypatch.setattr(TORCH_CUDA, "allocate", lambda spec, like: TORCH.allocate(spec._replace(device="cpu"), like))
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: SimpleNamespace(cuda_stream=0))
-    return torch.clone
+    with entry_off():  # which would see that they are on the CPU
+        yield torch.clone
 
 
 def test_cupy_arrays_go_to_cupy_unless_a_plan_asks(cuda, pair, hand_overs):

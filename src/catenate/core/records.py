@@ -5,6 +5,7 @@ still an ordinary function, so the rules can run without a compiler.
 """
 
 import ctypes
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Annotated, Any, TypeAlias, TypeVar, get_args, get_origin
@@ -60,9 +61,15 @@ def words_at(address: int) -> Words:
     return at(_UNBOUNDED_WORDS, address)
 
 
+@functools.cache
+def python_api(name: str, result: Any, *parameters: Any) -> Any:
+    """A C function with a signature of our own. Other libraries set theirs on the attributes of `pythonapi`."""
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
+
 def keep_forever(thing: T) -> T:
     """Never free an object that machine code points into, not even as the interpreter exits."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+    python_api("Py_IncRef", None, ctypes.py_object)(thing)
     return thing
 
 

@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from catenate.core.records import WORD, F, keep_forever
+from catenate.core.records import WORD, F, keep_forever, python_api
 
 C = TypeVar("C", bound=type)
 
@@ -59,8 +59,8 @@ def redirectable(base: C) -> C:
     slots = (_Slot * 2)(_Slot(_MEMBERS_SLOT, ctypes.addressof(keep_forever(members))))
     name = f"{base.__module__}.{base.__name__}".encode()
     spec = keep_forever(_TypeSpec(name, start + 2 * WORD, 0, _HAS_VECTORCALL, slots))
-    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.POINTER(_TypeSpec), ctypes.py_object)
-    derived = prototype(("PyType_FromSpecWithBases", ctypes.pythonapi))(spec, (base,))
+    derive = python_api("PyType_FromSpecWithBases", ctypes.py_object, ctypes.POINTER(_TypeSpec), ctypes.py_object)
+    derived = derive(spec, (base,))
     derived.__doc__ = base.__doc__
     return cast(C, derived)
 

@@ -15,7 +15,7 @@ import llvmlite
 from llvmlite import binding
 
 from catenate.core import diskcache
-from catenate.core.records import F, keep_forever
+from catenate.core.records import F, keep_forever, python_api
 from catenate.jit.code import c_signature, is_integer
 from catenate.jit.declare import symbol_of
 from catenate.jit.target import target, target_machine
@@ -91,5 +91,5 @@ def native(function: F, holds_gil: bool = True) -> F:
 def take_reference(pointer: int) -> Any:
     """The object that machine code returned a new reference to."""
     thing = ctypes.cast(pointer, ctypes.py_object).value
-    ctypes.pythonapi.Py_DecRef(ctypes.c_void_p(pointer))
+    python_api("Py_DecRef", None, ctypes.c_void_p)(pointer)
     return thing

@@ -3,7 +3,7 @@
 import ctypes
 from ctypes import addressof, c_int64
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 
@@ -40,6 +40,7 @@ from catenate.core.records import (
     inlined,
     keep_forever,
     local,
+    python_api,
     record,
     unit,
     words_at,
@@ -315,16 +316,12 @@ def _layouts_match() -> bool:
     )
 
 
-def _c_function(name: str, result: Any, *parameters: Any) -> Any:
-    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
-
-
 @cache
 def library() -> Library | None:
     """None if this NumPy is not laid out as expected."""
     if not (cpython.layouts_match() and _layouts_match()):
         return None
-    open_capsule = _c_function("PyCapsule_GetPointer", c_int64, ctypes.py_object, ctypes.c_char_p)
+    open_capsule = python_api("PyCapsule_GetPointer", c_int64, ctypes.py_object, ctypes.c_char_p)
     api = words_at(open_capsule(np._core._multiarray_umath._ARRAY_API, None))  # type: ignore[attr-defined]
     for name, slot in _API_SLOTS.items():
         setattr(NUMPY, name, api[slot])
@@ -332,7 +329,7 @@ def library() -> Library | None:
     NUMPY.default_handler = words_at(api[_DEFAULT_HANDLER_SLOT])[0]
     ctypes.memmove(NUMPY.handler.name, b"catenate", 8)
     NUMPY.handler.version = 1
-    new_capsule = _c_function("PyCapsule_New", c_int64, c_int64, ctypes.c_char_p, c_int64)
+    new_capsule = python_api("PyCapsule_New", c_int64, c_int64, ctypes.c_char_p, c_int64)
     NUMPY.pool_handler = new_capsule(addressof(NUMPY.handler), keep_forever(b"mem_handler"), 0)
     result = Library(array_type=NUMPY.array_type, memory_order=LIKE_NUMPY)
     loader.native(_fill_in)(result)
