@@ -109,9 +109,7 @@ def test_concurrent_callers(engine):
 
 def test_helpers_start_only_when_allowed():
     source = """
-        import ctypes
-import os
-import weakref
+        import os
         x = np.ones(1 << 22)
         before = len(os.listdir("/proc/self/task"))
         ct.concat([x, x])
