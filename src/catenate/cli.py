@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 import catenate
-from catenate.core.errors import Refusal
 
 
 def _whole_numbers(separator: str, example: str) -> Callable[[str], list[int]]:
@@ -137,7 +136,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it exits
         return 128 + signal.SIGPIPE
-    except (Refusal, OSError, ValueError, TypeError, OverflowError, MemoryError) as error:
+    except (OSError, ValueError, TypeError, OverflowError, MemoryError) as error:
         say(_cause(error))
         return 1
     return 0

@@ -71,13 +71,11 @@ class TorchAdapter(Adapter):
         return int(array.data_ptr())
 
     def allocate_plainly(self, spec: Spec, like: Any) -> Any:
-        strides = [stride // spec.dtype.itemsize for stride in spec.byte_strides]
-        return torch.empty_strided(spec.shape, strides, dtype=spec.dtype, device=spec.device)
+        return torch.empty_strided(spec.shape, spec.element_strides, dtype=spec.dtype, device=spec.device)
 
     def view(self, array: Any, spec: Spec, offset: int = 0) -> Any:
         item = spec.dtype.itemsize
-        strides = [stride // item for stride in spec.byte_strides]
-        return array.as_strided(spec.shape, strides, array.storage_offset() + offset // item)
+        return array.as_strided(spec.shape, spec.element_strides, array.storage_offset() + offset // item)
 
     def owner(self, array: Any) -> Any:
         return array.untyped_storage()

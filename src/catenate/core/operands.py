@@ -79,6 +79,13 @@ def set_axes(operand: Operand, rank: int, shape: Words, strides: Words, stride_u
 
 
 @inlined
+def get_axes(operand: Operand, shape: Words, strides: Words, stride_unit: int) -> None:
+    for k in range(operand.rank):
+        shape[k] = operand.axes[k].extent
+        strides[k] = operand.axes[k].stride // stride_unit
+
+
+@inlined
 def element_count(operand: Operand) -> int:
     if operand.rank == 1:
         return operand.axes[0].extent

@@ -85,6 +85,10 @@ class Spec(_SpecFields):
     def byte_strides(self) -> tuple[int, ...]:
         return c_strides(self.shape, self.dtype.itemsize) if self.strides is None else self.strides
 
+    @property
+    def element_strides(self) -> list[int]:
+        return [stride // self.dtype.itemsize for stride in self.byte_strides]
+
     def as_operand(self) -> Operand:
         operand = Operand(item=self.dtype.itemsize, rank=self.ndim)
         for axis, extent, stride in zip(operand.axes, self.shape, self.byte_strides):

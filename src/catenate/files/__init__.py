@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from os import PathLike
 from typing import Any, SupportsIndex
 
-from catenate.core.errors import Refusal
 from catenate.ops.families import worded
 
 PathName = str | PathLike[str]
@@ -35,5 +34,5 @@ def concat_files(
 
     try:
         join_files(paths, out, axis, stack=stack, dtype=dtype, overwrite=overwrite)
-    except (Refusal, ValueError, TypeError) as error:
+    except (ValueError, TypeError) as error:
         raise worded(error, "concat_files", None) from error.__cause__

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Sequence
 
-from catenate.core.errors import Refusal
 from catenate.files import PathName, npy, output
 from catenate.files.stream import Progress, stream
 from catenate.files.tiles import replaced
@@ -31,7 +30,7 @@ def split_file(
     try:
         axis, extent = locate_axis(numpy.FAMILY, whole.header.spec, axis, None)
         lengths = piece_lengths(extent, sizes, parts)
-    except (Refusal, ValueError) as error:
+    except ValueError as error:
         raise ValueError(f"{whole.path!r}: {error}") from None
     headers = [whole.header._replace(shape=replaced(whole.header.shape, axis, length)) for length in lengths]
     stem, digits = os.path.basename(whole.path).removesuffix(".npy"), len(str(len(lengths) - 1))

@@ -201,18 +201,16 @@ class Batcher:
 
         torch = self.torch
         dtype = spec.dtype if isinstance(spec.dtype, torch.dtype) else torch.from_numpy(np.empty(0, spec.dtype)).dtype
-        strides = [stride // dtype.itemsize for stride in spec.byte_strides]
         if self.pins:
-            return torch.empty_strided(spec.shape, strides, dtype=dtype, pin_memory=True)
+            return torch.empty_strided(spec.shape, spec.element_strides, dtype=dtype, pin_memory=True)
         storage = torch.UntypedStorage._new_shared(spec.nbytes)
         native(populate, holds_gil=False)(storage.data_ptr(), spec.nbytes)
-        return torch.empty(0, dtype=dtype).set_(storage, 0, spec.shape, strides)
+        return torch.empty(0, dtype=dtype).set_(storage, 0, spec.shape, spec.element_strides)
 
     def _pooled(self, spec: Spec) -> Any:
         """A tensor on recycled memory. PyTorch's allocator would map new pages for every large batch."""
         memory = NUMPY.allocate(Spec((spec.nbytes,), np.uint8), None)
-        strides = [stride // spec.dtype.itemsize for stride in spec.byte_strides]
-        return self.torch.from_numpy(memory).view(spec.dtype).as_strided(spec.shape, strides)
+        return self.torch.from_numpy(memory).view(spec.dtype).as_strided(spec.shape, spec.element_strides)
 
     def batch(self, samples: Sequence[Any], field: Field) -> Any:
         if field is PLAIN_FIELD and (type(samples[0]) in _NUMBERS or isinstance(samples[0], np.generic)):

@@ -133,8 +133,7 @@ class TorchFamily(ArrayFamily):
         spec = self.validate(call).output
         assert spec is not None
         if call.out.shape != spec.shape:
-            strides = [stride // spec.dtype.itemsize for stride in spec.byte_strides]
-            call.out.resize_(spec.shape).as_strided_(spec.shape, strides)
+            call.out.resize_(spec.shape).as_strided_(spec.shape, spec.element_strides)
 
     def hand_over_join(self, call: JoinCall, reason: object) -> Any:
         return TorchOperators(str(reason)).join(call._replace(strategy=ANY_STRATEGY))

@@ -25,6 +25,7 @@ from catenate.core.operands import (
     Operand,
     Operands,
     element_count,
+    get_axes,
     is_dense,
     operand_bytes,
     set_axes,
@@ -244,9 +245,7 @@ def _use_pool() -> bool:
 def _allocate(operand: Operand) -> int:
     shape = local(Extents)
     strides = local(Extents)
-    for k in range(operand.rank):
-        shape[k] = operand.axes[k].extent
-        strides[k] = operand.axes[k].stride
+    get_axes(operand, shape, strides, 1)
     large = element_count(operand) * operand.item >= SMALLEST_POOLED
     # Setting the handler could start a collection, whose finalisers could drop the borrowed inputs.
     collects = large and PyGC_Disable() != 0

@@ -28,6 +28,7 @@ from catenate.core.operands import (
     Operands,
     element_count,
     end_address,
+    get_axes,
     is_dense,
     operand_at,
     set_axes,
@@ -211,9 +212,7 @@ def _describe(arrays: Words, table: Operands, writable: bool) -> int:
 def _allocate(operand: Operand) -> int:
     shape = local(Extents)
     strides = local(Extents)
-    for k in range(operand.rank):
-        shape[k] = operand.axes[k].extent
-        strides[k] = operand.axes[k].stride // operand.item
+    get_axes(operand, shape, strides, operand.item)
     code = 0
     while code < _DTYPE_CODES - 1 and TORCH.dtypes[code] != operand.dtype:
         code += 1
