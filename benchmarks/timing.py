@@ -35,14 +35,23 @@ def in_turns(functions, budget=0.02):
 def leaves(result):
     if isinstance(result, list | tuple | dict):
         return [leaf for item in (result.values() if isinstance(result, dict) else result) for leaf in leaves(item)]
-    return [np.asarray(result.detach() if hasattr(result, "detach") else result)]
+    if type(result).__module__.startswith("catenate"):
+        return leaves([result.values, result.offsets] if hasattr(result, "offsets") else result.data)
+    return [] if result is None else [np.asarray(result.detach() if hasattr(result, "detach") else result)]
+
+
+def check_alike(name, result, other):
+    for got, expected in zip(leaves(result), leaves(other), strict=True):
+        if got.dtype.kind == "f":
+            np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-6, err_msg=name)
+        else:
+            np.testing.assert_array_equal(got, expected, err_msg=name)
 
 
 def compare(name, ours, budget=0.02, check=True, **others):
     """Check that all agree, and print catenate's time and its speed-up over the fastest of the others."""
     for other in others.values() if check else ():
-        for got, expected in zip(leaves(ours()), leaves(other()), strict=True):
-            np.testing.assert_allclose(got, expected, rtol=1e-5, atol=1e-6, err_msg=name)
+        check_alike(name, ours(), other())
     times = in_turns({"catenate": ours, **others}, budget)
     best = min(others, key=times.get)
     ratio = times[best] / times["catenate"]

@@ -10,6 +10,15 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 import catenate as ct
+from catenate.ops import growable
+
+LEAST_BYTES = 64
+
+
+@pytest.fixture(autouse=True)
+def _small_buffers(monkeypatch):
+    """So that a few rows outgrow the first room."""
+    monkeypatch.setattr(growable, "_LEAST_BYTES", LEAST_BYTES)
 
 
 class AgainstAList(RuleBasedStateMachine):
@@ -74,7 +83,8 @@ class AgainstAList(RuleBasedStateMachine):
         if self.width:
             view = self.buffer.view()
             assert (view.T if self.axis else view).tolist() == self.rows
-            assert self.buffer._store.buffer.shape[self.axis] <= max(2 * len(self.rows), self.reserved)
+            held = self.buffer._store.buffer
+            assert held.shape[self.axis] <= max(2 * len(self.rows), self.reserved) or held.nbytes <= LEAST_BYTES
 
 
 AgainstAList.TestCase.settings = settings(settings.get_profile("seeded"), max_examples=150, stateful_step_count=30)

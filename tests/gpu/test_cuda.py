@@ -34,7 +34,7 @@ def to_cuda(request, monkeypatch):
         return
     request.getfixturevalue("driver")
     monkeypatch.setattr(TorchFamily, "on_device_of", lambda family, array: torch_cuda.FAMILY)
-    monkeypatch.setattr(torch_cuda.FAMILY, "device_type", "cpu")
+    monkeypatch.setattr(torch_cuda.FAMILY, "device_test", "is_cpu")
     monkeypatch.setattr(TORCH_CUDA, "spec", lambda array: TORCH.spec(array)._replace(device="cuda:0"))
     monkeypatch.setattr(TORCH_CUDA, "allocate", lambda spec, like: TORCH.allocate(spec._replace(device="cpu"), like))
     monkeypatch.setattr(torch.cuda, "current_stream", lambda device: SimpleNamespace(cuda_stream=0))

@@ -7,6 +7,7 @@ from typing import Any
 from catenate.core.errors import Refusal
 from catenate.core.options import Strategy
 from catenate.core.program import Executable, Program
+from catenate.core.settings import SMALLEST_POOLED
 from catenate.core.spec import Spec
 from catenate.core.transforms import Conversion, Element
 
@@ -74,6 +75,8 @@ class Adapter(ABC):
 
     def allocate(self, spec: Spec, like: Any) -> Any:
         """A new array on the device of `like`. A large one gets pooled or huge pages, as in the compiled entry."""
+        if spec.nbytes < SMALLEST_POOLED:
+            return self.allocate_plainly(spec, like)
         from catenate.backends.cpu.entry.allocation import allocate_through
 
         library = self.entry_library()

@@ -16,6 +16,20 @@ from catenate.core.transforms import ELEMENTS, FLOAT32, Conversion, Element
 _ERRORS: dict[Cause, type[Exception]] = {Cause.NO_INPUTS: ValueError, Cause.AXIS: IndexError, Cause.CAST: TypeError}
 
 
+def resize(tensor: Any, shape: tuple[int, ...], strides: tuple[int, ...]) -> None:
+    """Give an empty tensor a shape, and strides that leave no gap."""
+    if tensor.resize_(shape).stride() != strides:
+        tensor.as_strided_(shape, strides)
+
+
+def _counts_versions(tensor: Any) -> bool:
+    """One that was made in inference mode does not, even after its data were replaced."""
+    try:
+        return bool(tensor._version >= 0)
+    except RuntimeError:
+        return False
+
+
 class TorchAdapter(Adapter):
     name = "PyTorch"
     memory_order = rules.LIKE_TORCH
@@ -71,6 +85,8 @@ class TorchAdapter(Adapter):
         return int(array.data_ptr())
 
     def allocate_plainly(self, spec: Spec, like: Any) -> Any:
+        if spec.strides is None and 0 not in spec.shape:
+            return torch.empty(spec.shape, dtype=spec.dtype, device=spec.device)
         return torch.empty_strided(spec.shape, spec.element_strides, dtype=spec.dtype, device=spec.device)
 
     def view(self, array: Any, spec: Spec, offset: int = 0) -> Any:
@@ -95,7 +111,7 @@ class TorchAdapter(Adapter):
 
     def is_writable(self, array: Any) -> bool:
         repeats = any(stride == 0 and extent > 1 for extent, stride in zip(array.shape, array.stride()))
-        return not (repeats and array.numel()) and (torch.is_inference_mode_enabled() or not array.is_inference())
+        return not (repeats and array.numel()) and (torch.is_inference_mode_enabled() or _counts_versions(array))
 
     def written(self, array: Any) -> None:
         torch.autograd.graph.increment_version(array)
@@ -103,7 +119,7 @@ class TorchAdapter(Adapter):
     def entry_library(self) -> Any:
         from catenate.backends.cpu.entry import torch_tensors
 
-        return torch_tensors.library() if self.backend == "cpu" else None
+        return torch_tensors.library(resize) if self.backend == "cpu" else None
 
 
 TORCH = TorchAdapter()

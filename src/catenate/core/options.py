@@ -1,9 +1,10 @@
 """The options of a join, checked and made hashable."""
 
+import functools
 import math
 import numbers
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from catenate.core.transforms import Number
@@ -17,6 +18,8 @@ Factors = Number | tuple[Number, ...] | None
 
 
 def as_integer(value: Any, name: str) -> int:
+    if type(value) is int:
+        return value
     if isinstance(value, bool) or not hasattr(value, "__index__"):
         raise TypeError(f"{name} is {value!r}, but must be an integer")
     return operator.index(value)
@@ -46,9 +49,15 @@ class Pad:
     side: str
     multiple_of: int
 
-    def __init__(
-        self, value: Any, axes: int | Iterable[int] | None = None, side: str = "end", multiple_of: int = 1
-    ) -> None:
+    def __new__(
+        cls, value: Any, axes: int | Iterable[int] | None = None, side: str = "end", multiple_of: int = 1
+    ) -> "Pad":
+        # Pads are often written inside a call that takes less time than checking one. Equal floats may differ.
+        is_key = type(value) is int or (type(value) is float and (value != 0 or str(value) == "0.0"))
+        is_key = is_key and (axes is None or type(axes) is int) and type(side) is str and type(multiple_of) is int
+        return (_known_pad if is_key else _new_pad)(cls, value, axes, side, multiple_of)
+
+    def _set(self, value: Any, axes: Any, side: str, multiple_of: int) -> None:
         if not isinstance(value, numbers.Number | str | bytes):
             value = _single(value, "pad")
         if axes is not None:
@@ -75,6 +84,15 @@ class Pad:
 
     def __repr__(self) -> str:
         return self._key
+
+
+def _new_pad(kind: type[Pad], *fields: Any) -> Pad:
+    pad = object.__new__(kind)
+    pad._set(*fields)
+    return pad
+
+
+_known_pad: Callable[..., Pad] = functools.lru_cache(256, typed=True)(_new_pad)
 
 
 def _single(value: Any, name: str) -> Any:

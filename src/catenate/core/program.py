@@ -43,6 +43,14 @@ class Program(NamedTuple):
         sizes: Table = self.moves[:, RUN] * items[self.moves[:, TRANSFORM]] * extents.prod(axis=1, where=in_use)
         return sizes
 
+    def repeated(self, copies: Sequence[tuple[int, int, Any]]) -> "Program":
+        """Each move once per copy, which adds to its source and its target and gives it a transform."""
+        moves = self.moves.repeat(len(copies), 0)
+        for number, (source, target, _) in enumerate(copies):
+            moves[number :: len(copies), [SOURCE, TARGET]] += source, target
+            moves[number :: len(copies), TRANSFORM] = number + 1
+        return self._replace(moves=moves, transforms=tuple(transform for *_, transform in copies))
+
 
 class Report(NamedTuple):
     """What a back end chose for a program."""

@@ -18,7 +18,7 @@ from catenate.core.records import Record, Words, compiled, inlined, local, recor
 
 # Forms: how a function views its inputs before it joins them.
 CONCAT, STACK, FLAT, HSTACK, VSTACK, DSTACK, COLUMN_STACK = range(7)
-SPLIT, UNSTACK, GRADIENT, APPEND, REPLAY = range(7, 12)
+SPLIT, UNSTACK, GRADIENT, APPEND, REPLAY, SEQUENCES = range(7, 13)
 
 # Memory orders.
 C_ORDER, F_ORDER, CHANNELS_LAST, LIKE_NUMPY, LIKE_TORCH = range(5)

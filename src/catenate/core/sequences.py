@@ -17,8 +17,8 @@ def _add_block(moves: Moves, source_slot: int, source: int, target_slot: int, ta
     moves.count += size > 0
 
 
-@unit
-def lower_interleaving(moves: Moves, cuts: Words, inputs: int, sequences: int, row_bytes: int) -> None:
+@inlined
+def _lower_interleaving(moves: Moves, cuts: Words, inputs: int, sequences: int, row_bytes: int) -> None:
     """Sequence 0 of every input, then sequence 1, and so on. `cuts` has a row per input."""
     moves.count = 0
     target = 0
@@ -30,8 +30,8 @@ def lower_interleaving(moves: Moves, cuts: Words, inputs: int, sequences: int, r
             target += size
 
 
-@unit
-def lower_padding(moves: Moves, cuts: Words, sequences: int, row_bytes: int, longest: int, fill_bytes: int) -> None:
+@inlined
+def _lower_padding(moves: Moves, cuts: Words, sequences: int, row_bytes: int, longest: int, fill_bytes: int) -> None:
     """Each sequence, then its margin from `fill_bytes` of constants. A margin longer than those needs one dim."""
     moves.count = 0
     for sequence in range(sequences):
@@ -46,3 +46,21 @@ def lower_padding(moves: Moves, cuts: Words, sequences: int, row_bytes: int, lon
             set_dim(repeated.dims[0], margin // fill_bytes, 0, fill_bytes)
             margin %= fill_bytes
         _add_block(moves, 2, 0, 1, target + longest * row_bytes - margin, margin)
+
+
+@inlined
+def size_sequence_moves(moves: Moves, inputs: int, sequences: int, longest_bytes: int, fill_bytes: int) -> None:
+    """Set the most rows and dims that `lower_sequences` can need."""
+    moves.capacity = int(0 < fill_bytes < longest_bytes)
+    moves.count = sequences * (2 + moves.capacity if fill_bytes else inputs) + 1
+
+
+@unit
+def lower_sequences(
+    moves: Moves, cuts: Words, inputs: int, sequences: int, row_bytes: int, longest: int, fill_bytes: int
+) -> None:
+    """With `fill_bytes` of constants, pad the one input. With none, interleave the inputs."""
+    if fill_bytes:
+        _lower_padding(moves, cuts, sequences, row_bytes, longest, fill_bytes)
+    else:
+        _lower_interleaving(moves, cuts, inputs, sequences, row_bytes)

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple, Self
 
+FIRST_PROCESS = os.getpid()  # any other is a fork of it
+SMALLEST_POOLED = 64 << 10  # the C library recycles smaller blocks well
 MAX_THREADS = 64
 
 # A copy saturates the memory bus long before it has used every core of a large machine.

@@ -14,7 +14,7 @@ from catenate.core.records import WORD, F, keep_forever, python_api
 C = TypeVar("C", bound=type)
 
 _SSIZE_MEMBER, _READ_ONLY, _MEMBERS_SLOT = 19, 1, 72
-_HAS_VECTORCALL = 1 << 11
+_FLAGS_WORD, _HAS_VECTORCALL = 21, 1 << 11
 
 
 class _Member(ctypes.Structure):
@@ -58,9 +58,13 @@ def redirectable(base: C) -> C:
     )
     slots = (_Slot * 2)(_Slot(_MEMBERS_SLOT, ctypes.addressof(keep_forever(members))))
     name = f"{base.__module__}.{base.__name__}".encode()
-    spec = keep_forever(_TypeSpec(name, start + 2 * WORD, 0, _HAS_VECTORCALL, slots))
+    spec = keep_forever(_TypeSpec(name, start + 2 * WORD, 0, 0, slots))
     derive = python_api("PyType_FromSpecWithBases", ctypes.py_object, ctypes.POINTER(_TypeSpec), ctypes.py_object)
     derived = derive(spec, (base,))
+    # A debug build refuses the flag in a spec that inherits its `__call__`.
+    flags = ctypes.c_ulong.from_address(id(derived) + _FLAGS_WORD * WORD)
+    if flags.value == derived.__flags__:
+        flags.value |= _HAS_VECTORCALL
     derived.__doc__ = base.__doc__
     return cast(C, derived)
 

@@ -1,7 +1,11 @@
 """Gathers a unit and everything it calls into one optimised object file."""
 
+import signal
+import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cache
+from importlib import import_module
 from typing import Any
 
 from llvmlite import binding, ir
@@ -14,6 +18,17 @@ Function = Callable[..., Any]
 
 # Without "no-builtins" LLVM turns loops over a few words into calls of memcpy.
 _ATTRIBUTES = ("nounwind", '"no-builtins"', '"prefer-vector-width"="512"', '"min-legal-vector-width"="512"')
+
+
+@cache
+def _frontend() -> Any:
+    """An interrupted import would leave Numba broken for good, so Ctrl-C waits until it is over."""
+    with ExitStack() as afterwards:
+        if threading.current_thread() is threading.main_thread() and callable(signal.getsignal(signal.SIGINT)):
+            interrupts = afterwards.enter_context(ExitStack())
+            usual = signal.signal(signal.SIGINT, lambda number, _: interrupts.callback(signal.raise_signal, number))
+            afterwards.callback(signal.signal, signal.SIGINT, usual)
+        return import_module("catenate.jit.frontend")
 
 
 @cache
@@ -31,9 +46,7 @@ def _translate(function: Any) -> tuple[list[str], list[Function]]:
         else:
             code.ret(result)
     else:
-        from catenate.jit import frontend
-
-        texts = frontend.translate(function, code)
+        texts = _frontend().translate(function, code)
     return [str(code.module), *texts], code.callees
 
 

@@ -1,7 +1,7 @@
 """Joins and splits of strided arrays on the engine, for any library that has an adapter."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from catenate.adapters.adapter import Adapter
@@ -16,7 +16,9 @@ from catenate.ops.join import concat, stack
 from catenate.ops.views import NoView, joined_view
 from catenate.planning import layout, programs
 from catenate.planning.cache import cached
-from catenate.planning.recipe import check_piece_dtype
+from catenate.planning.recipe import check_piece_dtype, gradient_dtype
+
+Linear = Callable[[list[Any]], list[Any]]
 
 
 def _is_float8(dtype: Any) -> bool:
@@ -53,7 +55,7 @@ class ArrayFamily(Family):
         from catenate.planning import shortcuts
 
         form = rules.CONCAT if call.form == rules.FLAT else call.form
-        return shortcuts.admit(self.adapter) | shortcuts.attach(call.function, call.function.__wrapped__, form)
+        return shortcuts.connect(self.adapter, call.function, form)
 
     def is_recorded(self, arrays: list[Any]) -> bool:
         """Whether autograd or a tracer must see what is done to these arrays."""
@@ -62,6 +64,10 @@ class ArrayFamily(Family):
     def is_movable(self, arrays: list[Any]) -> bool:
         """Whether a program may run on these arrays as they are."""
         return True
+
+    def with_gradient(self, forward: Linear, backward: Linear, arrays: list[Any]) -> list[Any] | None:
+        """`forward(arrays)` as one step of autograd, if needing gradients is all that keeps them from a program."""
+        return None
 
     def open_to_writes(self, whole: Any, like: Any) -> None:
         """Prepare a new array for writes of values like `like` through several views of it."""
@@ -132,11 +138,11 @@ class ArrayFamily(Family):
             return None
 
     def join(self, call: JoinCall) -> Any:
+        if self.connect(call):
+            return join_again(call)
         if not call.options.copy:
             view = self.as_view(call)
             return join_again(call._replace(options=call.options._replace(copy=True))) if view is None else view
-        if self.connect(call):
-            return join_again(call)
         try:
             return self.run_join(call)
         except Unserved as reason:
@@ -190,9 +196,7 @@ class ArrayFamily(Family):
             for index, spec in enumerate(inputs):
                 if None in spec.shape:
                     raise ValueError(f"input {index} has shape {spec.shape}, whose unknown extent grad does not settle")
-            kinds = {
-                each: each.dtype if adapter.is_inexact(each.dtype) else whole.dtype for each in dict.fromkeys(inputs)
-            }
+            kinds = {each: gradient_dtype(adapter, whole.dtype, each.dtype) for each in dict.fromkeys(inputs)}
             dense = {each: layout.dense_like(each, dtype, whole.device) for each, dtype in kinds.items()}
             return [dense[each] for each in inputs]
         assert call.axis is not None

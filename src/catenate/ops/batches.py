@@ -12,21 +12,20 @@ from typing import Any, cast
 
 import numpy as np
 
-from catenate.adapters.numpy import NUMPY
 from catenate.core import rules
 from catenate.core.operands import Operands
-from catenate.core.options import ORDERS, Options, Pad, one_of
+from catenate.core.options import ORDERS, Options, one_of
 from catenate.core.spec import Spec
-from catenate.core.transforms import Element, Transforms, float_work, with_steps
+from catenate.ops import placement
 from catenate.ops.arrays import ArrayFamily
 from catenate.ops.carriers import storage_family
-from catenate.ops.join import concat, stack, transforming_stack
+from catenate.ops.join import stack
+from catenate.ops.normalising import NORMALISERS, normalise
 from catenate.ops.ragged import Ragged
 from catenate.planning import layout
 from catenate.planning.cache import cached
 from catenate.planning.recipe import memory_order
 
-_MOST_CHANNELS = 8  # each takes a pass of its own over the samples
 _NUMBERS = (bool, int, float)
 
 
@@ -71,13 +70,6 @@ class Field:
 PLAIN_FIELD = Field()
 
 
-@functools.lru_cache(1024)
-def _normalising(source: Element, target: Element, mean: float, std: float, count: int) -> Transforms:
-    return Transforms(
-        [with_steps(source, target, float_work(source, target), [("subtract", mean), ("divide", std)])] * count
-    )
-
-
 def _batch_spec(family: ArrayFamily, samples: Sequence[Any], options: Options) -> Spec:
     kinds = {(sample.shape, sample.dtype): sample for sample in samples}
     specs = tuple(family.spec(sample)._replace(strides=None) for sample in kinds.values())
@@ -86,69 +78,6 @@ def _batch_spec(family: ArrayFamily, samples: Sequence[Any], options: Options) -
     some = cached(layout.resolve, family.adapter, rules.STACK, specs, 0, None, family.own_options(options)).output
     order = memory_order(family.adapter, options, some.ndim)
     return layout.arranged((len(samples), *some.shape[1:]), some.dtype, some.device, Operands(), order)
-
-
-def _normalised(family: ArrayFamily, sample: Any, field: Field, work: Element) -> Any:
-    """By the library's own arithmetic."""
-    statistics = [x.astype(str(work)) for x in field.statistics]
-    mean, std = (
-        (sample.new_tensor(x, dtype=family.adapter.dtype(str(work))) for x in statistics)
-        if hasattr(sample, "new_tensor")
-        else statistics
-    )
-    return (stack([sample], dtype=str(work))[0] - mean) / std
-
-
-def _normalise_into(family: ArrayFamily, samples: Sequence[Any], field: Field, spec: Spec, out: Any) -> Any:
-    """One pass per channel where the statistics have a few channels, each with planes of its own."""
-    adapter, (mean, std) = family.adapter, field.statistics
-    source, target = adapter.element(samples[0].dtype), adapter.element(spec.dtype)
-    if source is None or target is None or target.kind not in ("float", "bfloat"):
-        raise TypeError(f"mean and std need a floating result, but it has dtype {spec.dtype}; give the Field a dtype")
-    rank, pad = spec.ndim - 1, field.pad if isinstance(field.pad, Pad | None) else Pad(field.pad)
-    for index, sample in enumerate(samples if pad else samples[:1]):
-        if mean.ndim > rank or any(n not in (1, own) for n, own in zip(mean.shape[::-1], sample.shape[::-1])):
-            raise ValueError(
-                f"input {index} has shape {tuple(sample.shape)}, which mean and std of shape {mean.shape} do not fit"
-            )
-    shape = (1,) * (rank - mean.ndim) + mean.shape
-    in_planes = all(
-        n == 1 or (n == extent and (stride > spec.dtype.itemsize or adapter.backend != "cpu"))
-        for n, stride, extent in zip(shape, spec.byte_strides[1:], spec.shape[1:])
-    )
-    uniform = len({sample.dtype for sample in samples}) == 1
-    if not (
-        mean.size <= _MOST_CHANNELS
-        and in_planes
-        and uniform
-        and family.is_movable(list(samples))
-        and (pad is None or pad.multiple_of == 1)
-    ):
-        work = float_work(source, target)
-        if pad is None and uniform:
-            return concat(
-                [_normalised(family, stack(samples), field, work)],
-                0,
-                out,
-                dtype=spec.dtype if out is None else None,
-                order=field.order,
-            )
-        return stack(
-            [_normalised(family, x, field, work) for x in samples],
-            0,
-            out,
-            dtype=spec.dtype if out is None else None,
-            order=field.order,
-            pad=pad,
-        )
-    out = adapter.allocate(spec, samples[0]) if out is None else out
-    for place, own_mean, own_std in zip(np.ndindex(shape), mean.flat, std.flat):
-        key = (*(slice(None) if n == 1 else slice(k, k + 1) for k, n in zip(place, shape)), ...)
-        transforms = _normalising(source, target, float(own_mean), float(own_std), len(samples))
-        transforming_stack(
-            [sample[key] for sample in samples], 0, out[(slice(None), *key)], pad=pad, transforms=transforms
-        )
-    return out
 
 
 class Batcher:
@@ -194,24 +123,6 @@ class Batcher:
             return [self.torch.as_tensor(x) for x in samples]
         return samples
 
-    def _target(self, spec: Spec) -> Any:
-        """A tensor in pinned or shared memory."""
-        from catenate.backends.cpu.pool import populate
-        from catenate.jit.loader import native
-
-        torch = self.torch
-        dtype = spec.dtype if isinstance(spec.dtype, torch.dtype) else torch.from_numpy(np.empty(0, spec.dtype)).dtype
-        if self.pins:
-            return torch.empty_strided(spec.shape, spec.element_strides, dtype=dtype, pin_memory=True)
-        storage = torch.UntypedStorage._new_shared(spec.nbytes)
-        native(populate, holds_gil=False)(storage.data_ptr(), spec.nbytes)
-        return torch.empty(0, dtype=dtype).set_(storage, 0, spec.shape, spec.element_strides)
-
-    def _pooled(self, spec: Spec) -> Any:
-        """A tensor on recycled memory. PyTorch's allocator would map new pages for every large batch."""
-        memory = NUMPY.allocate(Spec((spec.nbytes,), np.uint8), None)
-        return self.torch.from_numpy(memory).view(spec.dtype).as_strided(spec.shape, spec.element_strides)
-
     def batch(self, samples: Sequence[Any], field: Field) -> Any:
         if field is PLAIN_FIELD and (type(samples[0]) in _NUMBERS or isinstance(samples[0], np.generic)):
             batch = np.array(samples)
@@ -240,16 +151,32 @@ class Batcher:
             dtype = None if field.dtype is None else storage_family(samples[:1]).adapter.dtype(field.dtype)
             return self._finished(stack(samples, dtype=dtype, order=order, pad=field.pad))
 
+        return self._made_in_place(samples, field, "C" if order == "K" else order, is_placed)
+
+    def _made_in_place(self, samples: Sequence[Any], field: Field, order: str, is_placed: bool) -> Any:
+        """A batch that is normalised, or that goes to shared or pinned memory."""
+        first = samples[0]
+        key = field, order, len(samples), type(first), first.shape, first.dtype
+        replay, spec = NORMALISERS[key]
+        if spec is not None:
+            tensor, out = self._room(spec, first, is_placed)
+            if results := replay(list(samples), out):
+                return self._finished(results[0]) if tensor is None else tensor
         family = storage_family(samples)
-        spec = _batch_spec(
-            family, samples, Options(field.dtype, order="C" if order == "K" else order, pad=field.pad).checked()
-        )
-        tensor = None
-        if spec.device == "cpu" and spec.nbytes > 0 and family.is_movable(list(samples)):
-            tensor = self._target(spec) if is_placed else self._pooled(spec) if self._is_tensor(samples[0]) else None
-        out = tensor.numpy() if tensor is not None and not self._is_tensor(samples[0]) else tensor
+        spec = _batch_spec(family, samples, Options(field.dtype, order=order, pad=field.pad).checked())
+        is_plain = spec.device == "cpu" and family.is_movable([first]) and not family.is_recorded(list(samples))
+        tensor, out = self._room(spec, first, is_placed) if is_plain else (None, None)
         if field.normalises:
-            batch = _normalise_into(family, samples, field, spec, out)
+            batch = normalise(family, samples, field, spec, out, key)
         else:
             batch = stack(samples, 0, out, dtype=spec.dtype if out is None else None, order=order, pad=field.pad)
         return self._finished(batch) if tensor is None else tensor
+
+    def _room(self, spec: Spec, sample: Any, is_placed: bool) -> tuple[Any, Any]:
+        """A tensor for the batch, and the same as an array of the samples' kind. None where any memory will do."""
+        if is_placed and spec.nbytes:
+            tensor = (placement.pinned if self.pins else placement.shared)(self.torch, spec)
+            return tensor, tensor if self._is_tensor(sample) else tensor.numpy()
+        if self._is_tensor(sample) and spec.nbytes >= placement.WORTH_POOLING:
+            return (tensor := placement.pooled(self.torch, spec)), tensor
+        return None, None

@@ -1,27 +1,29 @@
 """Tensors whose channels lie in blocks, such as nChw16c."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 from catenate.adapters.adapter import Adapter
-from catenate.core import rules
+from catenate.core import hooks, rules
 from catenate.core.errors import Cause, Refusal
-from catenate.core.options import ANY_STRATEGY, Options, Strategy, as_integer, per_input
+from catenate.core.options import ANY_STRATEGY, DEFAULTS, Options, as_integer, per_input
 from catenate.core.program import Executable
 from catenate.core.spec import Spec, Status
-from catenate.ops.arrays import ArrayFamily
+from catenate.ops.arrays import ArrayFamily, Linear
 from catenate.ops.calls import JoinCall, SplitCall
 from catenate.ops.carriers import CarrierFamily, as_storage, gathered, storage_family
 from catenate.ops.families import Family
 from catenate.ops.join import concat, run_join
-from catenate.planning import layout, recipe
-from catenate.planning.blocks import Tensor, blocked_program, dense_tensor
+from catenate.ops.split import concat_grad
+from catenate.planning.blocked_programs import build_join, build_split, resolve
+from catenate.planning.blocks import Tensor, dense_tensor
 from catenate.planning.cache import cached
+from catenate.planning.replays import Replays
 
 MAX_BLOCK = 1 << 16
 
-_MOST_RECENT = 256
-_recent: dict[tuple[Any, ...], Any] = {}
+_JOINS, _SPLITS = Replays(), Replays()
 
 
 class Blocked:
@@ -81,32 +83,39 @@ def _check_fit(shape: tuple[int, ...], channels: int, name: str) -> None:
         raise ValueError(f"{name} has {shape[1]} blocks of {shape[-1]}, which do not fit {channels} channels")
 
 
-def _key(arrays: Sequence[Any], axis: Any, block: int | None) -> tuple[Any, ...]:
-    return (
-        axis,
-        block,
-        *[(x.data.shape, x.channels) if type(x) is Blocked else getattr(x, "shape", None) for x in arrays],
-    )
+def _outline(x: Any) -> Any:
+    """With the entry's check of the data, all that a program for `x` depends on."""
+    return (x.data.shape, x.channels) if type(x) is Blocked else getattr(x, "shape", None)
 
 
-def _replayed(arrays: Sequence[Any], axis: Any, block: int | None) -> Any:
-    """The join, if one of these shapes ran lately and the compiled entry finds the data to be alike. Otherwise None."""
-    replay, whole = _recent.get(_key(arrays, axis, block), (None, None))
-    return replay and _wrapped(replay([x.data if type(x) is Blocked else x for x in arrays]), whole)
+def _join_key(arrays: Sequence[Any], axis: Any, block: int | None, out: Any) -> tuple[Any, ...]:
+    return axis, block, None if out is None else _outline(out), *map(_outline, arrays)
 
 
-def _remember(call: JoinCall, adapter: Adapter, executable: Executable, whole: Tensor) -> None:
-    from catenate.planning.shortcuts import replay_of
+def _split_key(call: SplitCall) -> tuple[Any, ...] | None:
+    """None unless the pieces are all new, and follow from the key."""
+    if call.out is not None or call.dtype is not None or call.requests != "write" or call.options is not DEFAULTS:
+        return None
+    if call.strategy != ANY_STRATEGY or not set(map(type, call.inputs or ())) <= {Blocked, Spec}:
+        return None
+    models = [x if type(x) is Spec else (*_outline(x), x.data.dtype) for x in call.inputs or ()]
+    return call.axis, _outline(call.whole), *(call.lengths or models)
 
-    key = _key(call.arrays, call.axis, call.options.block)
-    if len(_recent) >= _MOST_RECENT:
-        _recent.clear()
-    if getattr(_recent.get(key, [None])[0], "executable", None) is not executable:
-        _recent[key] = replay_of(adapter, executable), whole
+
+def _replayed(arrays: Sequence[Any], axis: Any, block: int | None, out: Any) -> Any:
+    """The join, if one like it ran lately. Otherwise None."""
+    replay, whole = _JOINS[_join_key(arrays, axis, block, out)]
+    results = replay(list(map(_data, arrays)), _data(out))
+    return results and (_wrapped(results[0], whole) if out is None else out)
+
+
+hooks.USUAL_JOINS[Blocked] = lambda function, arrays, axis, out: (
+    _replayed(arrays, axis, None, out) if function is concat else None
+)
 
 
 def _relaid(x: Any, block: int) -> Any:
-    result = _replayed([x], 0, block)
+    result = _replayed([x], 0, block, None)
     if result is not None:
         return result
     x = x if isinstance(x, Blocked) else as_storage(x, "from_plain: x")
@@ -136,43 +145,14 @@ def _tensor(storage: ArrayFamily, x: Any, name: str) -> Tensor:
     return dense_tensor(spec, spec.detail.block) if spec.detail else Tensor(spec, spec.shape[1], 0)
 
 
-def _logical(tensor: Tensor, keep_block: bool = False) -> Spec:
-    spec = Spec.of(tensor.shape, tensor.data.dtype, None, tensor.data.device) if tensor.block else tensor.data
-    return spec._replace(detail=Blocking(tensor.block)) if keep_block and tensor.block else spec
-
-
-def _resolve(adapter: Adapter, pieces: Sequence[Tensor], axis: int, out: Tensor | None, options: Options) -> Tensor:
-    block = next((piece.block for piece in pieces if piece.block), 0) if options.block is None else options.block
-    if out is not None and options.block not in (None, out.block):
-        raise ValueError(f"out has block {out.block}, but the plan is for block {options.block}")
-    if block and options.order not in ("K", "C"):
-        raise ValueError(f"order is {options.order!r}, but a blocked result has an order of its own")
-    plain = options._replace(order="C" if options.order == "K" else options.order)
-    output = layout.resolve(
-        adapter, rules.CONCAT, list(map(_logical, pieces)), axis, out and _logical(out), plain
-    ).output
-    return out or dense_tensor(output, block)
-
-
-def _build_join(
-    adapter: Adapter, pieces: Sequence[Tensor], axis: int, out: Tensor | None, options: Options, strategy: Strategy
-) -> tuple[Tensor, Executable]:
-    whole = _resolve(adapter, pieces, axis, out, options)
-    steps = recipe.join_recipe(adapter, [piece.data.dtype for piece in pieces], whole.data.dtype, options)
-    return whole, adapter.prepare(blocked_program(pieces, whole, axis % len(whole.shape), steps, None), strategy)
-
-
-def _build_split(
-    adapter: Adapter, pieces: Sequence[Tensor], axis: int, whole: Tensor, requests: Any, scales: Any, strategy: Strategy
-) -> Executable:
-    steps = recipe.split_recipe(adapter, whole.data.dtype, [piece.data.dtype for piece in pieces], requests, scales)
-    wanted = [request != "null" for request in requests]
-    return adapter.prepare(blocked_program(pieces, whole, axis % len(whole.shape), steps, wanted), strategy)
+def _spec(tensor: Tensor) -> Spec:
+    return tensor.logical._replace(detail=Blocking(tensor.block)) if tensor.block else tensor.data
 
 
 class BlockedFamily(CarrierFamily):
     name = "Blocked"
     kind = Blocked
+    outline = operator.attrgetter("__class__", "channels", "data.shape", "data.dtype", "data.device")
     options = ("dtype", "casting", "order", "scales", "shifts", "clip", "block")
 
     def takes(self, other: Family) -> bool:
@@ -182,7 +162,7 @@ class BlockedFamily(CarrierFamily):
         return storage_family([x._replace(detail=None) if isinstance(x, Spec) else _data(x) for x in things])
 
     def spec(self, array: Any) -> Spec:
-        return _logical(_tensor(self._storage([array]), array, "an input"), keep_block=True)
+        return _spec(_tensor(self._storage([array]), array, "an input"))
 
     def _request(
         self, storage: ArrayFamily, call: JoinCall
@@ -198,51 +178,50 @@ class BlockedFamily(CarrierFamily):
 
     def validate(self, call: JoinCall) -> Status:
         request = self._request(self._storage(call.arrays), call)
-        return Status("", _logical(_resolve(*request), True), [_logical(piece, True) for piece in request[1]])
+        return Status("", _spec(resolve(*request)), list(map(_spec, request[1])))
 
     def prepare(self, call: JoinCall) -> Executable:
-        return _build_join(*self._request(self._storage(call.arrays), call), call.strategy)[1]
+        return build_join(*self._request(self._storage(call.arrays), call), call.strategy)[1]
 
     def join(self, call: JoinCall) -> Any:
-        return (call.is_usual and _replayed(call.arrays, call.axis, None)) or self._join(call)
-
-    def _join(self, call: JoinCall) -> Any:
+        changed = call.options.changed.keys() - {"block"}
+        is_usual = call.form == rules.CONCAT and call.strategy == ANY_STRATEGY and not changed
+        if is_usual and (result := _replayed(call.arrays, call.axis, call.options.block, call.out)) is not None:
+            return result
         storage = self._storage(call.arrays)
+        storage.connect(call)
         request, sources = self._request(storage, call), list(map(_data, call.arrays))
         if not storage.is_movable(sources + ([] if call.out is None else [_data(call.out)])):
-            return self._join_by_gathering(call, request[1], _resolve(*request))
+            return self._join_recorded(storage, call, request[1], cached(resolve, *request))
         if call.out is not None:
             sources = storage.apart_from([_data(call.out)], sources, call.strategy)
             request = self._request(storage, call._replace(arrays=list(map(_wrapped, sources, request[1]))))
-        whole, executable = cached(_build_join, *request, call.strategy, distinction=call.options.exact_numbers)
+        whole, executable = cached(build_join, *request, call.strategy, distinction=call.options.exact_numbers)
         target = storage.adapter.allocate(whole.data, sources[0]) if call.out is None else _data(call.out)
         executable.run([*sources, target])
+        if is_usual:
+            _JOINS.remember(
+                _join_key(call.arrays, call.axis, call.options.block, call.out), storage.adapter, executable, whole
+            )
         if call.out is None:
-            if storage.adapter.backend == "cpu" and not call.options.changed.keys() - {"block"}:
-                _remember(call, storage.adapter, executable, whole)
             return _wrapped(target, whole)
         storage.adapter.written(target)
         return call.out
 
-    def _join_by_gathering(self, call: JoinCall, pieces: Sequence[Tensor], whole: Tensor) -> Any:
+    def _join_recorded(self, storage: ArrayFamily, call: JoinCall, pieces: Sequence[Tensor], whole: Tensor) -> Any:
+        """Conversions come first, which leaves a rearrangement."""
         if call.out is not None:
             raise TypeError("out cannot be used where Blocked data need gradients or are being traced")
-        options, count = call.options, len(pieces)
+        options, count, dtype, axis = call.options, len(pieces), whole.data.dtype, call.axis
         factors = zip(per_input(options.scales, "scales", count), per_input(options.shifts, "shifts", count))
         sources = [
-            concat([_data(x)], dtype=whole.data.dtype, casting="unsafe", scales=scale, shifts=shift, clip=options.clip)
-            for x, (scale, shift) in zip(call.arrays, factors)
+            concat([x], dtype=dtype, casting="unsafe", scales=scale, shifts=shift, clip=options.clip)
+            if options.has_arithmetic or x.dtype != dtype
+            else x
+            for x, (scale, shift) in zip(map(_data, call.arrays), factors)
         ]
-
-        def rearrange(numbers: list[Any]) -> list[Any]:
-            arrays = list(map(_wrapped, numbers, pieces))
-            return [
-                _data(
-                    self.join(call._replace(arrays=arrays, options=Options(block=whole.block), strategy=ANY_STRATEGY))
-                )
-            ]
-
-        return _wrapped(gathered(sources, 0, rearrange)[0], whole)
+        forward, backward = _rearrangements(pieces, whole, axis)
+        return _wrapped((storage.with_gradient(forward, backward, sources) or gathered(sources, 0, forward))[0], whole)
 
     def _pieces(
         self, storage: ArrayFamily, call: SplitCall, whole: Tensor
@@ -250,7 +229,7 @@ class BlockedFamily(CarrierFamily):
         """As `ArrayFamily.checked_outs`, in logical terms."""
         inputs = call.inputs and [_tensor(storage, x, f"input {index}") for index, x in enumerate(call.inputs)]
         logical = call._replace(
-            whole=_logical(whole), inputs=inputs and list(map(_logical, inputs)), out=None, requests="write"
+            whole=whole.logical, inputs=inputs and [x.logical for x in inputs], out=None, requests="write"
         )
         specs = storage.piece_specs(logical)
         blocks = [piece.block for piece in inputs] if inputs else [whole.block] * len(specs)
@@ -260,56 +239,68 @@ class BlockedFamily(CarrierFamily):
             if out is not None:
                 storage.check_out(_data(out), f"out[{index}]")
                 pieces[index] = _tensor(storage, out, f"out[{index}]")
-                storage.check_piece(_logical(pieces[index]), specs[index], _logical(whole), index)
+                storage.check_piece(pieces[index].logical, specs[index], whole.logical, index)
         return pieces, outs, requests
 
     def split(self, call: SplitCall) -> list[Any]:
         if call.form == rules.UNSTACK or call.axis is None:
             raise TypeError("Blocked arrays can only be cut by split and concat_grad, on one of their axes")
+        key = _split_key(call)
+        replay, pieces = _SPLITS[key]
+        if results := replay([_data(call.whole)], None):
+            return list(map(_wrapped, results, pieces))
         self.check_options(call.options)
         storage, source = self._storage([call.whole]), _data(call.whole)
         whole = _tensor(storage, call.whole, "the array")
         pieces, outs, requests = self._pieces(storage, call, whole)
         given = [_data(out) for out in outs if out is not None]
         if not storage.is_movable([source, *given]):
-            return self._split_by_gathering(call, pieces, whole, requests)
+            return self._split_recorded(storage, call, pieces, whole, requests)
         [source] = storage.apart_from(given, [source], call.strategy)
         whole = whole._replace(data=storage.spec(source))
         strategy = call.strategy._replace(in_order="add" in requests and storage.any_overlap(given))
         arguments = storage.adapter, tuple(pieces), call.axis, whole, requests, call.options.scales, strategy
-        executable = cached(_build_split, *arguments, distinction=call.options.exact_numbers)
+        executable = cached(build_split, *arguments, distinction=call.options.exact_numbers)
         targets = [
             storage.adapter.allocate(piece.data, source) if out is None and request != "null" else _data(out)
             for piece, out, request in zip(pieces, outs, requests)
         ]
         executable.run([*targets, source])
+        if key:
+            _SPLITS.remember(key, storage.adapter, executable, pieces, splits=True)
         for target in given:
             storage.adapter.written(target)
         return [_wrapped(target, piece) if out is None else out for target, piece, out in zip(targets, pieces, outs)]
 
-    def _split_by_gathering(
-        self, call: SplitCall, pieces: list[Tensor], whole: Tensor, requests: tuple[str, ...]
+    def _split_recorded(
+        self, storage: ArrayFamily, call: SplitCall, pieces: list[Tensor], whole: Tensor, requests: tuple[str, ...]
     ) -> list[Any]:
         if call.out is not None:
             raise TypeError("out cannot be used where Blocked data need gradients or are being traced")
-
-        def rearrange(numbers: list[Any]) -> list[Any]:
-            inputs = [
-                _logical(piece, keep_block=True)._replace(dtype=numbers[0].dtype, strides=None, device="cpu")
-                for piece in pieces
-            ]
-            cut = SplitCall(
-                call.function, rules.GRADIENT, _wrapped(numbers[0], whole), call.axis, inputs=inputs, requests=requests
-            )
-            return list(map(_data, self.split(cut)))
-
-        parts = zip(
-            gathered([_data(call.whole)], 0, rearrange), pieces, per_input(call.options.scales, "scales", len(pieces))
-        )
-        return [
-            None if data is None else _wrapped(concat([data], dtype=piece.data.dtype, scales=scale), piece)
-            for data, piece, scale in parts
+        (backward, forward), sources = _rearrangements(pieces, whole, call.axis), [_data(call.whole)]
+        parts = storage.with_gradient(forward, backward, sources) or gathered(sources, 0, forward)
+        scales = per_input(call.options.scales, "scales", len(pieces))
+        parts = [
+            x if scale is None and x.dtype == piece.data.dtype else concat([x], dtype=piece.data.dtype, scales=scale)
+            for x, piece, scale in zip(parts, pieces, scales)
         ]
+        return [None if request == "null" else _wrapped(x, piece) for x, piece, request in zip(parts, pieces, requests)]
+
+
+def _rearrangements(pieces: Sequence[Tensor], whole: Tensor, axis: Any) -> tuple[Linear, Linear]:
+    """The join and the split, each the other's adjoint, as functions of data of any one dtype."""
+
+    def join(data: list[Any]) -> list[Any]:
+        arrays = list(map(_wrapped, data, pieces))
+        return [_data(FAMILY.join(JoinCall(concat, rules.CONCAT, arrays, axis, None, Options(block=whole.block))))]
+
+    def split(data: list[Any]) -> list[Any]:
+        dtype = data[0].dtype
+        inputs = [Spec._make((x.shape, dtype, None, "cpu", Blocking(x.block) if x.block else None)) for x in pieces]
+        call = SplitCall(concat_grad, rules.GRADIENT, _wrapped(data[0], whole), axis, inputs=inputs)
+        return list(map(_data, FAMILY.split(call)))
+
+    return join, split
 
 
 FAMILY = BlockedFamily()

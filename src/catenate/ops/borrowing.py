@@ -30,6 +30,9 @@ class BorrowingFamily(NamespaceFamily):
     def repays(self, size: int, count: int, rows: int) -> bool:
         """As `rules.repays_python`."""
 
+    def item_size(self, array: Any) -> int:
+        return int(array.dtype.itemsize)
+
     def _repays(self, arrays: list[Any], count: int, rows: int) -> bool:
         first = arrays[0]
         if len(set(map(type, arrays))) > 1:
@@ -37,8 +40,9 @@ class BorrowingFamily(NamespaceFamily):
         elements = sum([math.prod(array.shape) for array in arrays])
         if type(elements) is not int or elements < _FEWEST_ELEMENTS:  # a traced shape may be symbolic
             return False
-        alike = all(array.dtype == first.dtype and self.can_borrow(array) for array in arrays)
-        return alike and self.repays(elements * self.borrow(first).itemsize, count, rows)
+        if not self.repays(elements * self.item_size(first), count, rows):
+            return False
+        return all(array.dtype == first.dtype and self.can_borrow(array) for array in arrays)
 
     def join(self, call: JoinCall) -> Any:
         options = call.options

@@ -1,6 +1,8 @@
 """One call of a public function, as families pass it around."""
 
+import itertools
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from catenate.core import rules
@@ -22,12 +24,6 @@ class JoinCall(NamedTuple):
     def name(self) -> str:
         return str(self.function.__name__)
 
-    @property
-    def is_usual(self) -> bool:
-        """Whether it is a `concat` on an axis with nothing else given."""
-        plain = self.options is DEFAULTS and self.strategy == ANY_STRATEGY
-        return plain and self.form == rules.CONCAT and self.out is None
-
     def rows(self, shape: tuple[int, ...]) -> int:
         """How many times the inputs take turns in the result, given the shape of one."""
         axis = self.axis or 0
@@ -46,7 +42,7 @@ class SplitCall(NamedTuple):
     dtype: Any = None
     inputs: list[Any] | None = None
     requests: Any = "write"
-    options: Options = Options()  # of the join that a gradient goes back through
+    options: Options = DEFAULTS  # of the join that a gradient goes back through
     strategy: Strategy = ANY_STRATEGY
 
     @property
@@ -56,3 +52,21 @@ class SplitCall(NamedTuple):
     @property
     def join_form(self) -> int:
         return rules.STACK if self.form == rules.UNSTACK else rules.FLAT if self.axis is None else rules.CONCAT
+
+    def keys(self, shapes: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
+        """The index into the whole of each piece, without its padding. The pieces of a flat join come out flat."""
+        rooms, pad = self.whole.shape, self.options.pad
+        axis = (self.axis or 0) % len(rooms)
+        if self.form == rules.UNSTACK:
+            return [(*[slice(None)] * axis, index, ...) for index in range(len(shapes))]
+        lengths = [math.prod(shape) if self.axis is None else shape[axis] for shape in shapes]
+        keys = []
+        for shape, length, end in zip(shapes, lengths, itertools.accumulate(lengths)):
+            key = [slice(None)] * len(rooms)
+            if pad is not None:
+                key = [
+                    slice(room - own, room) if pad.side == "start" else slice(0, own) for own, room in zip(shape, rooms)
+                ]
+            key[axis] = slice(end - length, end)
+            keys.append(tuple(key))
+        return keys

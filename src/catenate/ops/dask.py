@@ -1,7 +1,6 @@
 """Dask arrays stay lazy: Dask joins and slices the graphs, and the engine applies catenate's options to each chunk."""
 
 import math
-from itertools import accumulate
 from typing import Any
 
 import dask.array as da
@@ -108,11 +107,7 @@ class DaskFamily(Family):
         _check_known(whole.shape[axis:][:1], "the array", "a cut along that axis")
         inputs = call.inputs and list(map(_described, call.inputs))
         specs, _, requests = numpy.FAMILY.checked_outs(call._replace(whole=_described(whole), inputs=inputs))
-        before = (slice(None),) * (axis % whole.ndim)
-        if call.form == rules.UNSTACK:
-            return [whole[(*before, index)] for index in range(len(specs))]
-        lengths = [math.prod(spec.shape) if call.axis is None else spec.shape[axis] for spec in specs]
-        pieces = [whole[(*before, slice(end - length, end))] for length, end in zip(lengths, accumulate(lengths))]
+        pieces = [whole[key] for key in call.keys([spec.shape for spec in specs])]
         if call.axis is None:
             pieces = [piece.reshape(spec.shape) for piece, spec in zip(pieces, specs)]
         return [

@@ -1,6 +1,7 @@
 """Kinds of array, and the table that finds the code for each without importing its library."""
 
 import functools
+import operator
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -47,6 +48,8 @@ class Family(ABC):
 
     name: str
     adapter: Adapter = NUMPY  # whose exceptions a refusal becomes
+    # Quicker to get than `spec`, and equal only for arrays that fit the same plans.
+    outline: Any = operator.attrgetter("__class__", "shape", "dtype", "device")
 
     def takes(self, other: "Family") -> bool:
         """Whether arrays of another family may stand beside this one's in a list."""

@@ -19,6 +19,7 @@ from catenate.planning.programs import may_cache
 
 # Selecting more slices than this costs more in Python than the library's own indexing does.
 _MOST_SLICES = 256
+_LEAST_BYTES = 16 << 10  # of room, since moving less takes as long
 
 
 def _slice(array: Any, axis: int, start: int, end: int) -> Any:
@@ -39,6 +40,7 @@ class _Store:
     """The buffer behind a Growable. It is apart so that the compiled `append` can hold it without a cycle."""
 
     family: ArrayFamily
+    spec: Spec  # of the buffer
 
     def __init__(self, axis: int, pad: Pad | None) -> None:
         self.axis, self.pad = axis, pad
@@ -46,7 +48,7 @@ class _Store:
         self.buffer: Any = None
         self.shown: Any = None  # the same memory, for views whose version counter no append touches
         self.own_users = 0
-        self.reserved = 0
+        self.reserved = self.least = 0
 
     @property
     def length(self) -> int:
@@ -64,12 +66,13 @@ class _Store:
         """Make the join of `arrays` the contents of a new buffer. Nothing changes unless that succeeds."""
         place = self.axis % joined.ndim
         length = joined.shape[place]
-        spec = _with_extent(joined, place, max(capacity, length, self.reserved))
+        least = _LEAST_BYTES * length // joined.nbytes if joined.nbytes else 0
+        spec = _with_extent(joined, place, max(capacity, length, self.reserved, least))
         check_size(spec, "the buffer")
         buffer = family.adapter.allocate(spec, arrays[0])
         if joined.nbytes:
             concat(arrays, axis, _slice(buffer, place, 0, length), pad=pad)
-        self.room.buffer = 0
+        self.room.buffer, self.least, self.spec = 0, least, spec
         self.family, self.buffer, self.shown = family, buffer, family.adapter.alias(buffer)
         del buffer
         self.own_users = family.adapter.users(self.buffer)
@@ -77,13 +80,16 @@ class _Store:
 
     def resize(self, start: int, end: int, capacity: int) -> None:
         kept = _slice(self.buffer, self.room.axis, start, end)
-        self.move(self.family, [kept], self.room.axis, self.family.spec(kept), capacity)
+        self.move(self.family, [kept], self.room.axis, _with_extent(self.spec, self.room.axis, end - start), capacity)
 
     def append(self, x: Any) -> None:
         family = None
         try:
-            x = as_storage(x, "the array")
-            family = storage_family([x] if self.buffer is None else [self.buffer, x])
+            if self._is_alike(x):
+                family = self.family
+            else:
+                x = as_storage(x, "the array")
+                family = storage_family([x] if self.buffer is None else [self.buffer, x])
             self._append(family, x)
         except (ValueError, TypeError) as error:
             error.args = (
@@ -93,8 +99,18 @@ class _Store:
             )
             raise worded(error, "append", family) from error.__cause__
 
+    def _is_alike(self, x: Any) -> bool:
+        """Whether `x` differs from the buffer in its length alone."""
+        buffer, axis = self.buffer, self.room.axis
+        if buffer is None or type(x) is not type(buffer) or x.dtype is not buffer.dtype or x.ndim != buffer.ndim:
+            return False
+        same_rows = x.shape[:axis] == buffer.shape[:axis] and x.shape[axis + 1 :] == buffer.shape[axis + 1 :]
+        return bool(same_rows and self.family.on_device_of(x) is self.family)
+
     def _joined(self, family: ArrayFamily, arrays: list[Any]) -> Spec:
         """The rules see a length of 1 for the contents, so that their answer stays cached as those grow."""
+        if self._is_alike(arrays[-1]):
+            return _with_extent(self.spec, self.room.axis, self.length + arrays[-1].shape[self.room.axis])
         specs = [family.spec(x)._replace(strides=None) for x in arrays]
         place = self.room.axis
         if self.buffer is not None:
@@ -118,7 +134,11 @@ class _Store:
         may_write = self.buffer is not None and (room.buffer or not self.is_seen())
         arrays = [x] if self.buffer is None else [self.contents(), x]
         joined = self._joined(family, arrays)
-        if may_write and family.adapter.is_writable(self.buffer):
+        if (
+            may_write
+            and room.start + joined.shape[axis] <= self.spec.shape[axis]
+            and family.adapter.is_writable(self.buffer)
+        ):
             end = room.start + joined.shape[axis]
             window = _slice(self.buffer, axis, room.start, end)
             if (tuple(window.shape), window.dtype) == (joined.shape, joined.dtype):
@@ -137,7 +157,7 @@ class _Store:
         room = self.room
         if self.buffer is None:
             return
-        if self.buffer.shape[room.axis] > max(2 * (end - start), self.reserved):
+        if self.buffer.shape[room.axis] > max(2 * (end - start), self.reserved, self.least):
             self.resize(start, end, (end - start) * 3 // 2)
             return
         if end < room.end:
@@ -149,7 +169,7 @@ class Growable:
     """An array that grows along `axis`, as if each `append` were joined to it by `concat` with this `pad`.
 
     No method changes a view that was handed out, and a failed call changes nothing. Apart from such views and
-    from reserved room, it holds at most twice its contents. It is not safe to change from several threads.
+    from reserved room, it holds at most twice its contents, or 16 KiB. It is not safe to change from several threads.
 
     >>> rows = ct.Growable(pad=0)
     >>> rows.append(np.array([[1]]))
@@ -208,7 +228,10 @@ class Growable:
     def select(self, indices: Any, axis: int = 0, *, dim: int | None = None) -> None:
         """Replace the contents by `np.take(contents, indices, axis)`, as beam search does to a cache."""
         store, contents = self._store, self.view()
-        spec, place = store.family.spec(contents), chosen_axis(axis, dim, may_be_none=False) or 0
+        spec, place = (
+            _with_extent(store.spec, store.room.axis, len(self)),
+            chosen_axis(axis, dim, may_be_none=False) or 0,
+        )
         if not -spec.ndim <= place < spec.ndim:
             raise np.exceptions.AxisError(f"select: axis {place} is out of bounds: the buffer has {spec.ndim} axes")
         place %= spec.ndim
@@ -217,13 +240,14 @@ class Growable:
             raise TypeError(
                 f"select: indices have shape {chosen.shape} and dtype {chosen.dtype}, but must be a list of integers"
             )
-        if (outside := (chosen < -extent) | (chosen >= extent)).any():
-            raise IndexError(f"select: index {chosen[outside][0]} is out of bounds for axis {place} of extent {extent}")
-        chosen = chosen.astype(np.int64) % max(extent, 1)
+        numbers = chosen.tolist()
+        if numbers and not -extent <= min(numbers) <= max(numbers) < extent:
+            outside = next(number for number in numbers if not -extent <= number < extent)
+            raise IndexError(f"select: index {outside} is out of bounds for axis {place} of extent {extent}")
         if len(chosen) > _MOST_SLICES and store.family.adapter.backend == "cpu":
-            parts = [contents[(slice(None),) * place + (chosen,)]]
+            parts = [contents[(slice(None),) * place + (chosen.astype(np.int64),)]]
         else:
-            parts = [_slice(contents, place, index, index + 1) for index in chosen.tolist()] or [
+            parts = [_slice(contents, place, k % extent, k % extent + 1) for k in numbers] or [
                 _slice(contents, place, 0, 0)
             ]
         joined = _with_extent(spec, place, len(chosen))

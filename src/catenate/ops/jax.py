@@ -34,7 +34,8 @@ class JaxFamily(BorrowingFamily):
     def can_borrow(self, array: Any) -> bool:
         if isinstance(array, jax.core.Tracer) or array.weak_type or not isinstance(array.dtype, np.dtype):
             return False
-        return bool(array.devices() == {jax.devices("cpu")[0]})
+        is_simply_placed = isinstance(array.sharding, jax.sharding.SingleDeviceSharding)  # others depend on the rank
+        return is_simply_placed and bool(array.devices() == {jax.devices("cpu")[0]})
 
     def borrow(self, array: Any) -> Any:
         return np.asarray(array)

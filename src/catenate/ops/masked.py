@@ -1,9 +1,11 @@
 """Masked arrays: the data and the masks each go through the engine."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from catenate.core import hooks
 from catenate.core.options import Options, Pad
 from catenate.core.program import Executable
 from catenate.core.spec import Status
@@ -30,8 +32,29 @@ def _set_mask(out: Any, mask: Any) -> None:
 
 
 def _masked(data: Any, mask: Any, model: Any) -> Any:
-    fill_value = model._fill_value if model.dtype == data.dtype else None
-    return np.ma.MaskedArray(data, mask=mask, fill_value=fill_value)
+    """The constructor would take longer than a small join."""
+    result = data.view(np.ma.MaskedArray)
+    if mask is not np.ma.nomask:
+        result._mask, result._sharedmask = mask, False
+    if model._fill_value is not None and model.dtype == data.dtype:
+        result.fill_value = model._fill_value
+    return result
+
+
+def _masks(arrays: Sequence[Any]) -> list[Any]:
+    """One for each array, or none if no array has one."""
+    has_masks = any(np.ma.getmask(each) is not np.ma.nomask for each in arrays)
+    return list(map(np.ma.getmaskarray, arrays)) if has_masks else []
+
+
+def _usual_join(function: Any, arrays: Sequence[Any], axis: int, out: Any) -> Any:
+    if out is not None:
+        return None
+    data, masks = function([each.data for each in arrays], axis), _masks(arrays)
+    return _masked(data, function(masks, axis) if masks else np.ma.nomask, arrays[0])
+
+
+hooks.USUAL_JOINS[np.ma.MaskedArray] = _usual_join
 
 
 class MaskedFamily(Family):
@@ -53,20 +76,12 @@ class MaskedFamily(Family):
         _check_out(call.out, "out")
         options, pad = call.options, call.options.pad
         mask = np.ma.nomask
+        numpy.FAMILY.connect(call)
         data = join_again(call._replace(arrays=list(map(_data, call.arrays)), out=_data(call.out)))
-        if any(np.ma.getmask(each) is not np.ma.nomask for each in call.arrays):
+        if masks := _masks(call.arrays):
             pad = pad and Pad(False, pad.axes, pad.side, pad.multiple_of)
             of_masks = Options(order=options.order, pad=pad, broadcast=options.broadcast, copy=options.copy)
-            mask = join_again(
-                JoinCall(
-                    call.function,
-                    call.form,
-                    list(map(np.ma.getmaskarray, call.arrays)),
-                    call.axis,
-                    None,
-                    of_masks,
-                )
-            )
+            mask = join_again(JoinCall(call.function, call.form, masks, call.axis, None, of_masks))
         if call.out is None:
             return _masked(data, mask, next(each for each in call.arrays if isinstance(each, np.ma.MaskedArray)))
         _set_mask(call.out, mask)

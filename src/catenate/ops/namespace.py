@@ -3,17 +3,28 @@
 Everything here is plain Python over shapes, so that `torch.compile` and `jax.jit` can trace it.
 """
 
-import itertools
 import math
 from typing import Any
 
 from catenate.core import rules
 from catenate.core.errors import log_hand_over
 from catenate.core.options import ANY_STRATEGY, per_input
-from catenate.core.transforms import ELEMENTS, Element, Transform, arithmetic
+from catenate.ops import namespace_options
 from catenate.ops.calls import SCALARS, JoinCall, SplitCall
 from catenate.ops.families import Family
-from catenate.planning.recipe import check_factors, padded_axes
+
+
+def _check_gradient(call: SplitCall, shapes: list[tuple[int, ...]]) -> None:
+    rooms, pad = tuple(call.whole.shape), call.options.pad
+    axis = (call.axis or 0) % len(rooms)
+    boxes = [(math.prod(shape),) if call.axis is None else shape for shape in shapes]
+    for index, box in enumerate(boxes):
+        others = [(extent, room) for k, (extent, room) in enumerate(zip(box, rooms)) if k != axis]
+        if len(box) != len(rooms) or any(extent > room if pad else extent != room for extent, room in others):
+            raise ValueError(f"input {index} has shape {shapes[index]}, but grad has shape {rooms}")
+    taken = sum([box[axis] for box in boxes])
+    if boxes and taken != rooms[axis]:
+        raise ValueError(f"grad has extent {rooms[axis]} on axis {axis}, but the inputs take {taken}")
 
 
 class NamespaceFamily(Family):
@@ -79,20 +90,15 @@ class NamespaceFamily(Family):
         present = [array for array in arrays if not isinstance(array, SCALARS)]
         xp = self.namespace(present[0])
         if options.broadcast:
-            arrays = self._broadcast(xp, call, present)
+            arrays = namespace_options.broadcast(self, xp, call, present)
         if options.own or options.dtype is not None or options.casting != "same_kind" or call.out is not None:
-            arrays = self._converted(xp, call, arrays)
+            arrays = namespace_options.converted(self, xp, call, arrays)
         if options.pad is not None:
-            arrays = self._padded(xp, call, arrays)
+            arrays = namespace_options.padded(self, xp, call, arrays)
         result = self.join_plainly(xp, call, arrays)
         if call.out is not None:
             return self.assign(call.out, result)
         return result if options.order == "K" else self.reorder(result, options.order)
-
-    def _element(self, dtype: Any) -> Element:
-        if self.dtype_name(dtype) not in ELEMENTS:
-            raise TypeError(f"arithmetic cannot be done on dtype {dtype}")
-        return ELEMENTS[self.dtype_name(dtype)]
 
     def can_cast(self, xp: Any, source: Any, target: Any, casting: str) -> bool:
         if source == target or casting in ("unsafe", "no", "equiv"):
@@ -105,126 +111,12 @@ class NamespaceFamily(Family):
         ]
         return ranks[0] <= ranks[1]
 
-    def _converted(self, xp: Any, call: JoinCall, arrays: list[Any]) -> list[Any]:
-        options = call.options
-        if call.out is not None and options.dtype is not None:
-            raise TypeError("out and dtype cannot both be given")
-        chosen = call.out.dtype if call.out is not None else options.dtype
-        dtype = self.promote(xp, arrays) if chosen is None else self.dtype(xp, chosen)
-        for index, array in enumerate(arrays):
-            if not self.can_cast(xp, array.dtype, dtype, options.casting_in_force):
-                message = f"input {index} has dtype {array.dtype}, which cannot be cast to {dtype}"
-                raise TypeError(f"{message} under the rule {options.casting!r}")
-        if options.transforms:
-            raise TypeError(f"{self.reason}, so the engine cannot do this arithmetic")
-        if not options.has_arithmetic:
-            return [self.astype(xp, array, dtype) for array in arrays]
-        target = self._element(dtype)
-        if chosen is None and target.is_integer:
-            check_factors([array.dtype for array in arrays], dtype, options)
-        low, high = options.clip or (None, None)
-        scales, shifts = (
-            per_input(options.scales, "scales", len(arrays)),
-            per_input(options.shifts, "shifts", len(arrays)),
-        )
-        return [
-            self.astype(
-                xp, self._apply(xp, arithmetic(self._element(x.dtype), target, scale, shift, low, high), x), dtype
-            )
-            for x, scale, shift in zip(arrays, scales, shifts)
-        ]
-
-    def _apply(self, xp: Any, transform: Transform, x: Any) -> Any:
-        _, target, work, steps, _ = transform.conversion
-        assert work is not None
-        if work.size > 8 or (target.is_integer and target.size == 8 and not work.is_integer):
-            raise TypeError(f"{self.reason}, and {self.name} cannot do this arithmetic on 64-bit integers exactly")
-        x = self.astype(xp, x, self.dtype(xp, f"complex{16 * work.size}" if target.kind == "complex" else str(work)))
-        for step, constant in zip(steps, transform.constants):
-            if step in ("at_least", "at_most"):
-                # Unlike `clip`, this gives no gradient at the bound itself, as ReLU and the engine do.
-                x = xp.where(x <= constant if step == "at_least" else x >= constant, xp.full_like(x, constant), x)
-            else:
-                x = x * constant if step == "multiply" else x + constant
-        if target.is_integer and not work.is_integer:
-            x = xp.round(xp.clip(xp.where(xp.isnan(x), xp.zeros_like(x), x), min=target.range[0], max=target.range[1]))
-        return x
-
-    def _axes(self, call: JoinCall, rank: int) -> tuple[int, list[int]]:
-        """The joined axis of the result, and for each axis of an input its place in the result."""
-        added = call.form == rules.STACK
-        if call.axis is None or not -rank - added <= call.axis < rank + added:
-            raise ValueError(f"axis is {call.axis}, but the result has {rank + added} axes")
-        axis = call.axis % (rank + added)
-        return axis, [k + (added and k >= axis) for k in range(rank)]
-
-    def _broadcast(self, xp: Any, call: JoinCall, present: list[Any]) -> list[Any]:
-        rank = max(max(array.ndim for array in present), int(call.form != rules.STACK))
-        axis, places = self._axes(call, rank)
-        shape = [1] * rank
-        for array in present:
-            if array.ndim not in (0, rank):
-                raise ValueError(f"an input has shape {tuple(array.shape)}, but others have {rank} axes")
-            for k, extent in enumerate(array.shape):
-                shape[k] = shape[k] if extent == 1 else extent
-        result = []
-        for array in call.arrays:
-            if isinstance(array, SCALARS):
-                array = self.full(xp, (), 0, present[0]) + array
-            own = [(array.shape[k] if array.ndim else 1) if places[k] == axis else shape[k] for k in range(rank)]
-            result.append(xp.broadcast_to(array, tuple(own)))
-        return result
-
-    def _padded(self, xp: Any, call: JoinCall, arrays: list[Any]) -> list[Any]:
-        pad, rank = call.options.pad, arrays[0].ndim
-        axis, places = self._axes(call, rank)
-        mask = padded_axes(pad, call.form, rank + (call.form == rules.STACK), axis)
-        element = ELEMENTS.get(self.dtype_name(arrays[0].dtype))
-        if (
-            element
-            and element.is_integer
-            and not (element.range[0] <= pad.value <= element.range[1] and pad.value % 1 == 0)
-        ):
-            raise ValueError(f"pad is {pad.value!r}, which dtype {arrays[0].dtype} cannot hold")
-        arrays = list(arrays)
-        for k in [k for k in range(rank) if mask >> places[k] & 1]:
-            longest = max(array.shape[k] for array in arrays)
-            for index, array in enumerate(arrays):
-                margin = [
-                    *array.shape[:k],
-                    longest + -longest % pad.multiple_of - array.shape[k],
-                    *array.shape[k + 1 :],
-                ]
-                parts = [array, self.full(xp, margin, pad.value, array)]
-                arrays[index] = xp.concat(parts if pad.side == "end" else parts[::-1], axis=k)
-        return arrays
-
     def views(self, call: SplitCall, shapes: list[tuple[int, ...]]) -> list[Any]:
-        """The part of the whole that belongs to each piece, without its padding."""
-        whole, xp, pad = call.whole, self.namespace(call.whole), call.options.pad
-        axis = (call.axis or 0) % whole.ndim
-        if call.form == rules.UNSTACK:
-            shapes = [(*shape[:axis], 1, *shape[axis:]) for shape in shapes]
-        boxes = [(math.prod(shape),) if call.axis is None else shape for shape in shapes]
-        for index, box in enumerate(boxes):
-            if len(box) != whole.ndim or any(
-                k != axis and (extent > room if pad else extent != room)
-                for k, (extent, room) in enumerate(zip(box, whole.shape))
-            ):
-                raise ValueError(f"input {index} has shape {shapes[index]}, but grad has shape {tuple(whole.shape)}")
-        ends = list(itertools.accumulate([box[axis] for box in boxes]))
-        if ends and ends[-1] != whole.shape[axis]:
-            raise ValueError(f"grad has extent {whole.shape[axis]} on axis {axis}, but the inputs take {ends[-1]}")
-        views = []
-        for box, shape, end in zip(boxes, shapes, ends):
-            at_start = pad is not None and pad.side == "start"
-            key = [
-                slice(room - extent, room) if at_start else slice(0, extent) for extent, room in zip(box, whole.shape)
-            ]
-            key[axis] = slice(end - box[axis], end)
-            final = shape[:axis] + shape[axis + 1 :] if call.form == rules.UNSTACK else shape
-            views.append(xp.reshape(whole[tuple(key)], final))
-        return views
+        if call.inputs is not None:
+            _check_gradient(call, shapes)
+        xp = self.namespace(call.whole)
+        views = [call.whole[key] for key in call.keys(shapes)]
+        return [xp.reshape(view, shape) for view, shape in zip(views, shapes)] if call.axis is None else views
 
     def split(self, call: SplitCall) -> list[Any]:
         self.note(call)

@@ -1,12 +1,12 @@
 """NumPy arrays, and whatever NumPy would turn into one."""
 
-import itertools
+import functools
 from typing import Any
 
 import numpy as np
 
 from catenate.adapters.numpy import NUMPY
-from catenate.core import rules
+from catenate.core import hooks, rules
 from catenate.core.errors import Cause, Refusal, log_hand_over
 from catenate.core.operands import Operands
 from catenate.core.spec import Spec, Status
@@ -22,15 +22,21 @@ def _is_foreign(array: Any) -> bool:
     return type(array) not in (np.ndarray, np.memmap) and hasattr(array, "__array_function__")
 
 
+def _scalar(value: Any, *dtypes: Any) -> Any:
+    return np.asarray(value, np.result_type(*dtypes, value) if all(dtype.kind in "biufc" for dtype in dtypes) else None)
+
+
+hooks.SCALARS[np.ndarray] = functools.lru_cache(256, typed=True)(_scalar)
+
+
 def as_arrays(call: JoinCall) -> list[Any]:
     """Where a call broadcasts, Python's scalars take the dtype of the arrays, as in NumPy's arithmetic."""
     arrays = [each if type(each) in SCALARS or isinstance(each, Spec) else np.asarray(each) for each in call.arrays]
     dtypes = {each.dtype for each in arrays if type(each) not in SCALARS} if call.options.broadcast else set()
-    numeric = all(dtype.kind in "biufc" for dtype in dtypes)
     for index, each in enumerate(arrays):
         if type(each) in SCALARS:
             try:
-                arrays[index] = np.asarray(each, np.result_type(*dtypes, each) if numeric else None)
+                arrays[index] = _scalar(each, *dtypes)
             except OverflowError as error:
                 raise ValueError(f"input {index} is {each}, which the other inputs' dtype cannot hold") from error
         elif call.arrays[index] is None and call.form <= rules.STACK:
@@ -57,6 +63,7 @@ class NumPyFamily(ArrayFamily):
             join_again(call._replace(out=np.asarray(call.out)))
             return call.out
         if any(type(each) is not np.ndarray for each in call.arrays):
+            self.connect(call)
             return join_again(call._replace(arrays=as_arrays(call)))
         return super().join(call)
 
@@ -93,25 +100,17 @@ class NumPyFamily(ArrayFamily):
         if _is_foreign(call.whole):
             return self.hand_over_split(call, "the array is of a subclass or overrides NumPy's functions")
         if type(call.whole) is not np.ndarray:
+            self.connect(call)
             return split_again(call._replace(whole=np.asarray(call.whole)))
         return super().split(call)
 
     def hand_over_split(self, call: SplitCall, reason: object) -> list[Any]:
         self.note_hand_over(call, reason)
         specs, outs, requests = self.checked_outs(call)
-        axis = (call.axis or 0) % call.whole.ndim
-        lengths = [
-            1
-            if call.form == rules.UNSTACK
-            else np.prod(spec.shape, dtype=int)
-            if call.axis is None
-            else spec.shape[axis]
-            for spec in specs
+        pieces = [
+            None if request == "null" else call.whole[key].reshape(spec.shape).astype(spec.dtype, order="C")
+            for key, spec, request in zip(call.keys([spec.shape for spec in specs]), specs, requests)
         ]
-        pieces = []
-        for spec, request, end, length in zip(specs, requests, itertools.accumulate(lengths), lengths):
-            view = call.whole[(slice(None),) * axis + (slice(end - length, end),)].reshape(spec.shape)
-            pieces.append(None if request == "null" else view.astype(spec.dtype, order="C"))
         for index, (out, request) in enumerate(zip(outs, requests)):
             if out is not None:
                 out[...] = out + pieces[index] if request == "add" else pieces[index]

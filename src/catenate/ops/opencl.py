@@ -1,5 +1,6 @@
 """PyOpenCL arrays."""
 
+import operator
 from typing import Any
 
 from catenate.adapters.opencl import OPENCL
@@ -9,6 +10,8 @@ from catenate.ops.device_arrays import DeviceArrays
 
 
 class OpenCLFamily(DeviceArrays):
+    outline = operator.attrgetter("__class__", "shape", "dtype", "context")
+
     def scalar(self, value: Any, like: Any) -> Any:
         cl = pyopencl()
         data = cl.Buffer(like.context, cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR, hostbuf=value)

@@ -15,6 +15,9 @@ class PaddleFamily(BorrowingFamily):
     def repays(self, size: int, count: int, rows: int) -> bool:
         return size >= (1 << 20) + (128 << 10) * count
 
+    def item_size(self, array: Any) -> int:
+        return int(array.element_size())
+
     def namespace(self, array: Any) -> Any:
         return paddle
 

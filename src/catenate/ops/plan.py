@@ -7,14 +7,14 @@ from typing import Any, NamedTuple, SupportsIndex
 from catenate.adapters.adapter import Adapter
 from catenate.core import rules
 from catenate.core.errors import Unserved
-from catenate.core.options import ANY_STRATEGY, LAUNCHES, Options, Strategy, one_of
+from catenate.core.options import ANY_STRATEGY, DEFAULTS, LAUNCHES, Options, Strategy, one_of
 from catenate.core.program import Executable, Report
-from catenate.core.shortcut import Redirectable, redirectable
+from catenate.core.shortcut import Function, Redirectable, redirectable
 from catenate.core.spec import Spec, Status
 from catenate.ops.calls import JoinCall
 from catenate.ops.families import as_list, family_for, family_of, worded
 from catenate.ops.join import concat, join_call, run_join
-from catenate.ops.split import concat_grad, run_gradient
+from catenate.ops.split import run_gradient
 from catenate.planning.cache import MOST_CACHED_INPUTS, cached
 from catenate.planning.explain import explanation
 
@@ -99,6 +99,10 @@ class Plan(Redirectable):
         self.inputs: list[Any] = status.inputs or []
         self.output: Any = status.output
         self._is_open = any(None in spec.shape for spec in self.inputs)
+        self._is_plain = request.options.block is None and all(
+            not spec.detail and spec.device == "cpu" for spec in self.inputs
+        )
+        self._accepted: list[Any] = []  # the outlines of the last arrays that fitted
         self._executable = self._prepare(self._strategy)
         if request.strategy.kernel and not self._is_open and request.strategy.kernel not in self.candidates:
             raise ValueError(f"kernel {request.strategy.kernel!r} cannot serve this join; {list(self.candidates)} can")
@@ -149,19 +153,25 @@ class Plan(Redirectable):
         arrays = as_list(given)
         if len(arrays) != len(self.inputs):
             raise ValueError(f"plan: there are {len(arrays)} inputs, but the plan is for {len(self.inputs)}")
+        try:
+            outlines = list(map(self._family.outline, arrays))
+        except AttributeError:  # Specs, lists, or arrays of another kind
+            outlines = []
+        if outlines and outlines == self._accepted:
+            return arrays
         family = family_of(arrays)
         for index, (array, planned) in enumerate(zip(arrays, self.inputs)):
             if problem := _mismatch(family.spec(array), planned):
                 raise ValueError(f"plan: input {index} {problem}")
+        self._accepted = [] if Spec in map(type, arrays) else outlines
         return arrays
 
     def _attach(self, function: Redirectable, fallback: Callable[..., Any], presets: dict[str, Any]) -> None:
-        if not function._entry and all(not spec.detail and spec.device == "cpu" for spec in self.inputs):
+        if self._is_plain and not function._entry:
             from catenate.planning import shortcuts
 
             presets |= {"axis": self._request.axis, **self._request.options.changed}
-            if not presets.keys() & {"copy", "block"}:
-                shortcuts.attach(function, fallback, rules.CONCAT, presets, self._strategy, self.inputs)
+            shortcuts.attach(function, fallback, rules.CONCAT, presets, self._strategy, self.inputs)
 
     def _options_for(self, out: Any) -> Options:
         """An `out` settles the dtype, so it must be the planned one."""
@@ -174,6 +184,8 @@ class Plan(Redirectable):
 
     def _run(self, arrays: Sequence[Any], out: Any = None) -> Any:
         request = self._request
+        if not self._is_plain and request.options is DEFAULTS and self._strategy == ANY_STRATEGY:
+            return concat(self._checked(arrays), request.axis, out)
         return run_join(
             concat,
             rules.CONCAT,
@@ -203,13 +215,24 @@ class Plan(Redirectable):
         options = self._request.options
         if options.clip is not None or options.broadcast:
             raise ValueError(f"plan: backward cannot go through {'broadcast' if options.broadcast else 'clip'}")
-        if options.scales is None and options.pad is None and self._strategy == ANY_STRATEGY:
-            requests = {} if req == "write" else {"req": req}
-            return concat_grad(grad, self._checked(inputs), self._request.axis, out=out, **requests)
-        options, strategy = (
-            Options(scales=options.scales, pad=options.pad),
-            self._strategy._replace(kernel=None),
-        )
+        gradients = self._backward(grad, inputs, out, req)
+        if self._is_plain and "backward" not in vars(self):
+            from catenate.planning import shortcuts
+
+            quick, presets = Function(self.backward), {"axis": self._request.axis, **self._backward_options.changed}
+            shortcuts.admit(_adapter_of(self.inputs))
+            shortcuts.attach(
+                quick, self._backward, rules.GRADIENT, presets, self._strategy._replace(kernel=None), self.inputs
+            )
+            vars(self)["backward"] = quick
+        return gradients
+
+    @cached_property
+    def _backward_options(self) -> Options:
+        return Options(scales=self._request.options.scales, pad=self._request.options.pad).checked()
+
+    def _backward(self, grad: Any, inputs: Sequence[Any], out: Any = None, req: Any = "write") -> list[Any]:
+        options, strategy = self._backward_options, self._strategy._replace(kernel=None)
         return run_gradient(grad, self._checked(inputs), self._request.axis, None, out, req, options, strategy)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -280,7 +303,9 @@ def plan(
         specs = tuple(map(family.spec, call.arrays))
         _check_backend(_adapter_of(specs), backend)
         dtype = None if call.options.dtype is None else _adapter_of(specs).dtype(call.options.dtype)
-        return _cached_plan(Request(specs, call.axis, call.options._replace(dtype=dtype), strategy, bool(tune)))
+        return _cached_plan(
+            Request(specs, call.axis, call.options._replace(dtype=dtype).checked(), strategy, bool(tune))
+        )
     except Unserved as reason:
         raise TypeError(f"plan: {reason}, so the engine has no plan for this join") from None
     except (ValueError, TypeError) as error:

@@ -3,12 +3,13 @@
 import functools
 import math
 import numbers
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from catenate.core import rules
+from catenate.core import hooks, rules
 from catenate.core.options import Options, Pad, as_integer
 from catenate.core.program import Executable
 from catenate.core.spec import Spec, Status
@@ -16,7 +17,7 @@ from catenate.core.transforms import ELEMENTS, FLOAT32, Transform, Transforms, w
 from catenate.ops.calls import JoinCall, SplitCall
 from catenate.ops.carriers import CarrierFamily, as_storage, plain_spec, storage_family
 from catenate.ops.families import join_again, split_again
-from catenate.ops.join import transforming_concat, transforming_stack
+from catenate.ops.join import concat, transforming_concat, transforming_stack
 
 _RANGES = {"int8": (-128, 127), "uint8": (0, 255)}
 _FLOAT32_RANGE = float(np.finfo(np.float32).smallest_subnormal), float(np.finfo(np.float32).max)
@@ -73,10 +74,9 @@ class Quantized:
 
     def dequantize(self) -> Any:
         """The real numbers, as float32."""
-        own = _parameters(self)
-        steps = Transforms(
-            [with_steps(ELEMENTS[own.kind], FLOAT32, FLOAT32, [("subtract", own.zero_point), ("multiply", own.scale)])]
-        )
+        steps = _dequantizing(_parameters(self))
+        if self.data.ndim:
+            return transforming_concat([self.data], dtype="float32", transforms=steps)
         return transforming_stack([self.data], dtype="float32", transforms=steps)[0, ...]
 
     @property
@@ -146,6 +146,30 @@ def _settle(
     return result, Transforms(transforms) if any(transforms) else None
 
 
+@functools.lru_cache(1024)
+def _dequantizing(own: Quantization) -> Transforms:
+    steps = [("subtract", own.zero_point), ("multiply", own.scale)]
+    return Transforms([with_steps(ELEMENTS[own.kind], FLOAT32, FLOAT32, steps)])
+
+
+def _scale_as_given(first: Quantized, result: Quantization) -> float:
+    return first.scale if _parameters(first) == result else result.scale
+
+
+def _usual_join(function: Any, arrays: Sequence[Quantized], axis: int, out: Any) -> Any:
+    inputs = tuple([_quantization(x.data.dtype, x.scale, x.zero_point) for x in arrays])
+    result, transforms = _settle(inputs, None if out is None else _parameters(out), None, None)
+    join, data = transforming_concat if function is concat else transforming_stack, [x.data for x in arrays]
+    if out is not None:
+        join(data, axis, out.data, transforms=transforms)
+        return out
+    joined = join(data, axis, dtype=transforms and result.kind, transforms=transforms)
+    return _wrapped(joined, _scale_as_given(arrays[0], result), result.zero_point)
+
+
+hooks.USUAL_JOINS[Quantized] = _usual_join
+
+
 def _quantized_pad(pad: Pad, result: Quantization) -> Pad:
     if not isinstance(pad.value, numbers.Real) or not result.reach[0] <= float(pad.value) <= result.reach[1]:
         raise ValueError(
@@ -157,6 +181,7 @@ def _quantized_pad(pad: Pad, result: Quantization) -> Pad:
 class QuantizedFamily(CarrierFamily):
     name = "Quantized"
     kind = Quantized
+    outline = operator.attrgetter("__class__", "data.shape", "data.dtype", "data.device")
     options = ("dtype", "order", "pad", "quantization", "copy")
 
     def spec(self, array: Any) -> Spec:
@@ -201,24 +226,12 @@ class QuantizedFamily(CarrierFamily):
         return storage_family(inner.arrays).prepare(inner)
 
     def join(self, call: JoinCall) -> Any:
-        first = call.arrays[0]
-        if call.is_usual and set(map(type, call.arrays)) == {Quantized}:
-            result, transforms = _settle(tuple(map(_parameters, call.arrays)), None, None, None)
-            arrays, dtype = [x.data for x in call.arrays], transforms and result.kind
-            data = transforming_concat(arrays, call.axis, dtype=dtype, transforms=transforms)
-        else:
-            inner, result = self._of_data(call)
-            data = join_again(inner)
+        inner, result = self._of_data(call)
+        data, first, chosen = join_again(inner), call.arrays[0], call.options.quantization
+        storage_family(inner.arrays).connect(call)
         if call.out is not None:
             return call.out
-        scale = (
-            call.options.quantization[0]
-            if call.options.quantization
-            else first.scale
-            if _parameters(first) == result
-            else result.scale
-        )
-        return _wrapped(data, scale, result.zero_point)
+        return _wrapped(data, chosen[0] if chosen else _scale_as_given(first, result), result.zero_point)
 
     def split(self, call: SplitCall) -> list[Any]:
         inputs = call.inputs and list(map(_data, call.inputs))
@@ -227,15 +240,18 @@ class QuantizedFamily(CarrierFamily):
             return split_again(call._replace(inputs=inputs))
         if call.dtype is not None or "add" in call.requests:
             raise TypeError("quantised pieces can be neither converted nor added to; pass an out with other parameters")
-        given = [out for out in call.out or () if out is not None]
+        if call.out is None:
+            pieces = split_again(call._replace(whole=whole.data, inputs=inputs))
+            return [None if piece is None else _wrapped(piece, whole.scale, whole.zero_point) for piece in pieces]
+        given = [out for out in call.out if out is not None]
         self.check_kinds(given, "an entry of out")
-        transforms = [out and _requantizing(_parameters(whole), _parameters(out)) for out in call.out or ()]
+        transforms = [out and _requantizing(_parameters(whole), _parameters(out)) for out in call.out]
         options = call.options._replace(transforms=Transforms(transforms)) if any(transforms) else call.options
-        outs = call.out and list(map(_data, call.out))
+        outs = list(map(_data, call.out))
         pieces = split_again(call._replace(whole=whole.data, inputs=inputs, out=outs, options=options))
         return [
             None if piece is None else out or _wrapped(piece, whole.scale, whole.zero_point)
-            for piece, out in zip(pieces, call.out or [None] * len(pieces))
+            for piece, out in zip(pieces, call.out)
         ]
 
 

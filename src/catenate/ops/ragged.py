@@ -1,48 +1,22 @@
 """Sequences of different lengths in one array: Paddle's LoD tensors."""
 
 import itertools
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from catenate.core.options import ANY_STRATEGY, Pad
-from catenate.core.program import Executable, Program, Table
+from catenate.core import hooks
+from catenate.core.options import Pad
+from catenate.core.program import Executable, Table
 from catenate.core.spec import Spec, Status
 from catenate.ops.calls import JoinCall, SplitCall
-from catenate.ops.carriers import CarrierFamily, as_storage, gathered, plain_spec, storage_family
+from catenate.ops.carriers import CarrierFamily, as_storage, plain_spec, storage_family
 from catenate.ops.families import as_list, join_again, split_again, worded
 from catenate.ops.join import concat
-from catenate.planning.recipe import fill_bytes
-
-
-def _checked_offsets(offsets: Any, rows: int | None, name: str) -> list[Table]:
-    """Copies, which nobody else can change once they are checked."""
-    if not isinstance(offsets, list | tuple | np.ndarray) or len(offsets) == 0 or not hasattr(offsets[0], "__len__"):
-        raise ValueError(f"{name} must be a list of levels, such as [[0, 2, 5]]")
-    levels = []
-    for number, given in reversed(list(enumerate(offsets))):
-        level = np.asarray(given)
-        if level.ndim != 1 or level.size == 0 or level.dtype.kind not in "iu":
-            raise ValueError(f"{name}[{number}] must be a list of integers that starts with 0")
-        level = level.astype(np.int64)
-        if level[0] != 0:
-            raise ValueError(f"{name}[{number}] starts at {level[0]}, but must start at 0")
-        if (falls := level[1:] < level[:-1]).any():
-            place = falls.argmax()
-            raise ValueError(f"{name}[{number}] falls from {level[place]} to {level[place + 1]} at entry {place + 1}")
-        if level[-1] != rows:
-            counted = "rows" if number == len(offsets) - 1 else "sequences in the next level"
-            raise ValueError(f"{name}[{number}] ends at {level[-1]}, but there are {rows} {counted}")
-        levels.append(level)
-        rows = len(level) - 1
-    return levels[::-1]
-
-
-def _offsets_from(lengths: Any) -> Table:
-    offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=offsets[1:])
-    return offsets
+from catenate.ops.offsets import checked_offsets, merged, offsets_from
+from catenate.ops.sequences import interleaved, padded
 
 
 class Ragged:
@@ -70,13 +44,16 @@ class Ragged:
             lengths.append(list(map(len, arrays)))
             arrays = list(itertools.chain.from_iterable(arrays))
         values = concat(arrays)
-        return cls(values, [_offsets_from(level) for level in (*lengths, np.fromiter(map(len, arrays), np.int64))])
+        rows = (
+            [x.shape[0] for x in arrays] if hasattr(values, "grad_fn") else list(map(len, arrays))
+        )  # len is slow there
+        return cls(values, list(map(offsets_from, (*lengths, rows))))
 
     def to_padded(self, fill: Any = 0) -> Any:
         """A dense array with one more axis per level, as long as that level's longest sequence."""
-        values, fill = self.values, Pad(fill).value
+        values, fill = self.values, Pad(fill)
         for cuts in reversed(_levels(self, "offsets")):
-            values = _padded(values, cuts, fill)
+            values = padded(values, cuts, fill)
         return values
 
     @property
@@ -104,10 +81,12 @@ def _holds_arrays(items: Sequence[Any]) -> bool:
     return inner is not None and (getattr(inner[0], "ndim", 0) > 0 or _holds_arrays(inner))
 
 
-def _levels(x: Ragged, name: str) -> list[Table]:
-    if len(x.values.shape) == 0:
-        raise ValueError(f"{name} cut rows, but the values have shape ()")
-    return _checked_offsets(x.offsets, x.values.shape[0], name)
+def _levels(x: Ragged, name: str, index: int = 0) -> list[Table]:
+    """Copies, which nobody else can change once they are checked."""
+    try:
+        return checked_offsets(x.offsets, x.values.shape)
+    except ValueError as error:
+        raise ValueError(f"{name.format(index)}{error}") from None
 
 
 def _values(x: Any) -> Any:
@@ -120,42 +99,8 @@ def _wrapped(values: Any, offsets: list[Table]) -> Ragged:
     return result
 
 
-def _run(sources: list[Any], dtype: Any, build: Callable[[list[Spec]], Program]) -> Any:
-    """Run a program on C-contiguous arrays of one dtype."""
-    storage = storage_family(sources)
-    specs = list(map(storage.spec, sources))
-    if not storage.adapter.is_plain_data(dtype):
-        raise TypeError(f"the values have dtype {dtype}, which holds references")
-    if any(spec.strides or spec.dtype != dtype for spec in specs):
-        sources = [concat([source], dtype=dtype, order="C") for source in sources]
-    program = build([spec._replace(dtype=dtype, strides=None) for spec in specs])
-    result = storage.adapter.allocate(program.slots[-1], sources[0])
-    storage.adapter.prepare(program, ANY_STRATEGY).run([*sources, result])
-    return result
-
-
-def _padded(values: Any, cuts: Table, fill: Any) -> Any:
-    from catenate.planning.sequences import padding
-
-    storage = storage_family([values])
-    element = fill_bytes(storage.adapter, fill, values.dtype)
-    if not storage.is_movable([values]):
-        return gathered([values], fill, lambda numbers: [_padded(numbers[0], cuts, 0)])[0]
-    return _run([values], values.dtype, lambda specs: padding(specs[0], cuts, element))
-
-
-def _interleaved(sources: list[Any], cuts: list[Table]) -> Any:
-    from catenate.planning.sequences import interleaving
-
-    storage = storage_family(sources)
-    if not storage.is_movable(sources):
-        return gathered(sources, 0, lambda numbers: [_interleaved(numbers, cuts)])[0]
-    return _run(sources, concat([source[:0] for source in sources]).dtype, lambda specs: interleaving(specs, cuts))
-
-
 def _all_levels(raggeds: Sequence[Any]) -> list[list[Table]]:
-    FAMILY.check_kinds(raggeds, "input {}")
-    levels = [_levels(x, f"input {index}'s offsets") for index, x in enumerate(raggeds)]
+    levels = [_levels(x, "input {}'s offsets", index) for index, x in enumerate(raggeds)]
     for index, own in enumerate(levels):
         if len(own) != len(levels[0]):
             raise ValueError(f"input {index} has {len(own)} levels of offsets, but input 0 has {len(levels[0])}")
@@ -172,6 +117,7 @@ def concat_sequences(raggeds: Sequence[Ragged]) -> Ragged:
     """
     try:
         raggeds = as_list(raggeds, "raggeds")
+        FAMILY.check_kinds(raggeds, "input {}")
         levels, values = _all_levels(raggeds), list(map(_values, raggeds))
         for index, x in enumerate(raggeds):
             if len(x) != len(raggeds[0]):
@@ -185,21 +131,37 @@ def concat_sequences(raggeds: Sequence[Ragged]) -> Ragged:
         cuts = [own[0] for own in levels]
         offsets = [sum(cuts[1:], cuts[0])]
         for level in list(zip(*levels))[1:]:
-            offsets.append(_offsets_from(_interleaved(list(map(np.diff, level)), cuts)))
+            offsets.append(offsets_from(interleaved(list(map(np.diff, level)), cuts)))
             cuts = [own[cut] for own, cut in zip(level, cuts)]
-        return _wrapped(_interleaved(values, cuts), offsets)
+        return _wrapped(interleaved(values, cuts), offsets)
     except (ValueError, TypeError) as error:
         raise worded(error, "concat_sequences", None) from error.__cause__
 
 
-def _merged(levels: Sequence[Table]) -> Table:
-    starts = itertools.accumulate((level[-1] for level in levels), initial=0)
-    return concat([levels[0][:1], *(level[1:] + start for level, start in zip(levels, starts))])  # type: ignore[no-any-return]
+def _join_levels(raggeds: Sequence[Ragged], axis: int | None) -> list[Table]:
+    levels = _all_levels(raggeds)
+    if axis in (0, -len(raggeds[0].values.shape)):
+        return list(map(merged, zip(*levels)))
+    for index, own in enumerate(levels):
+        if not all(map(np.array_equal, own, levels[0])):
+            raise ValueError(f"input {index} has other offsets than input 0, but only axis 0 may join those")
+    return levels[0]
+
+
+def _usual_join(function: Any, raggeds: Sequence[Ragged], axis: int, out: Any) -> Any:
+    if function is not concat or out is not None:
+        return None
+    offsets = _join_levels(raggeds, axis)
+    return _wrapped(concat([x.values for x in raggeds], axis), offsets)
+
+
+hooks.USUAL_JOINS[Ragged] = _usual_join
 
 
 class RaggedFamily(CarrierFamily):
     name = "Ragged"
     kind = Ragged
+    outline = operator.attrgetter("__class__", "values.shape", "values.dtype", "values.device")
     options = ("dtype", "casting", "order", "scales", "shifts", "clip", "pad", "copy")
 
     def shape(self, array: Any) -> tuple[int, ...]:
@@ -219,15 +181,11 @@ class RaggedFamily(CarrierFamily):
         inner = call._replace(arrays=list(map(_values, call.arrays)), out=_values(call.out))
         if any(isinstance(x, Spec) for x in call.arrays):
             return inner, []
-        levels = _all_levels(call.arrays)
-        if call.axis in (0, -len(inner.arrays[0].shape)):
-            return inner, [_merged(level) for level in zip(*levels)]
-        if call.options.pad is not None and call.options.pad.multiple_of > 1:
+        pad = call.options.pad
+        if pad is not None and pad.multiple_of > 1 and call.axis not in (0, -len(inner.arrays[0].shape)):
             raise ValueError("pad could add rows to the values, which would leave their offsets stale")
-        for index, own in enumerate(levels):
-            if not all(map(np.array_equal, own, levels[0])):
-                raise ValueError(f"input {index} has other offsets than input 0, but only axis 0 may join those")
-        return inner, levels[0]
+        self.check_kinds(call.arrays, "input {}")
+        return inner, _join_levels(call.arrays, call.axis)
 
     def validate(self, call: JoinCall) -> Status:
         inner, _ = self._of_values(call)
@@ -243,6 +201,7 @@ class RaggedFamily(CarrierFamily):
     def join(self, call: JoinCall) -> Any:
         inner, offsets = self._of_values(call)
         values = join_again(inner)
+        storage_family(inner.arrays).connect(call)
         if call.out is None:
             return _wrapped(values, offsets)
         call.out.offsets = offsets
@@ -252,7 +211,8 @@ class RaggedFamily(CarrierFamily):
         """The split of the values, and the offsets of each piece."""
         if call.inputs is not None:
             known = [
-                _levels(x, f"input {i}'s offsets") if isinstance(x, Ragged) else None for i, x in enumerate(call.inputs)
+                _levels(x, "input {}'s offsets", i) if isinstance(x, Ragged) else None
+                for i, x in enumerate(call.inputs)
             ]
             return call._replace(inputs=list(map(_values, call.inputs))), known
         if call.lengths is None:
@@ -260,11 +220,12 @@ class RaggedFamily(CarrierFamily):
         levels = _levels(call.whole, "offsets")
         if call.axis != 0:
             return call, [[level.copy() for level in levels] for _ in call.lengths]
-        cuts, pieces = _offsets_from(call.lengths), []
+        cuts, pieces = [0, *itertools.accumulate(call.lengths)], []
         for level in levels:
-            pieces.append([level[start : end + 1] - level[start] for start, end in itertools.pairwise(cuts)])
-            cuts = level[cuts]
-        return call._replace(lengths=np.diff(cuts).tolist()), list(map(list, zip(*pieces)))
+            starts = level[cuts].tolist()
+            pieces.append([level[start : end + 1] - base for start, end, base in zip(cuts, cuts[1:], starts)])
+            cuts = starts
+        return call._replace(lengths=list(map(operator.sub, cuts[1:], cuts))), list(map(list, zip(*pieces)))
 
     def split(self, call: SplitCall) -> list[Any]:
         inner, offsets = self._cut(call)

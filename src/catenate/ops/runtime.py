@@ -2,8 +2,6 @@
 
 import sys
 
-import numpy as np
-
 from catenate.ops.join import concat, stack
 from catenate.ops.split import split
 
@@ -13,7 +11,8 @@ def warmup() -> None:
 
     >>> ct.warmup()
     """
-    stack(split(concat([np.zeros(1), np.zeros(1)]), parts=2))
+    for _ in range(2):  # the entry declines lists and ranges, which loads its detours
+        stack(split(concat([[0], [0]]), at=range(1, 2)))
 
 
 def release_memory() -> None:

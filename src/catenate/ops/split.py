@@ -6,7 +6,7 @@ from typing import Any, SupportsIndex
 
 from catenate.core import rules
 from catenate.core.errors import Cause, Refusal
-from catenate.core.options import ANY_STRATEGY, REQUESTS, Options, Strategy, as_integer, one_of
+from catenate.core.options import ANY_STRATEGY, DEFAULTS, REQUESTS, Options, Strategy, as_integer, one_of
 from catenate.core.shortcut import public
 from catenate.ops.calls import SplitCall
 from catenate.ops.families import Family, as_list, family_of, worded
@@ -14,6 +14,8 @@ from catenate.ops.join import chosen_axis
 
 
 def _integers(values: Any, name: str) -> list[int]:
+    if type(values) is list and set(map(type, values)) == {int}:
+        return values.copy()
     if not isinstance(values, Iterable) or getattr(values, "ndim", 1) != 1:
         raise TypeError(f"{name} is {values!r}, but must be a list of integers; for a count, use parts")
     return [as_integer(value, f"an entry of {name}") for value in values]
@@ -83,15 +85,17 @@ def split(
     family = None
     try:
         family = family_of([array])
-        if sum(each is not None for each in (sizes, at, parts)) != 1:
+        if (sizes is None) + (at is None) + (parts is None) != 2:
             raise TypeError("exactly one of sizes, at and parts must be given")
         if out is not None and dtype is not None:
             raise TypeError("out and dtype cannot both be given")
         place, extent = locate_axis(family, array, axis, dim)
-        call = SplitCall(split, rules.SPLIT, array, place, None if out is None else as_list(out, "out"), dtype=dtype)
-        if at is not None:
-            return _split_at(family, call, extent, at)
-        return family.split(call._replace(lengths=piece_lengths(extent, sizes, parts)))
+        outs, lengths = (
+            None if out is None else as_list(out, "out"),
+            piece_lengths(extent, sizes, parts) if at is None else None,
+        )
+        call = SplitCall(split, rules.SPLIT, array, place, outs, lengths, dtype)
+        return family.split(call) if at is None else _split_at(family, call, extent, at)
     except (ValueError, TypeError) as error:
         raise worded(error, "split", family) from error.__cause__
 
@@ -157,4 +161,4 @@ def concat_grad(
     >>> ct.concat_grad(np.arange(3.0), [np.zeros(1), np.zeros(2)], req=["null", "write"])
     [None, array([1., 2.])]
     """
-    return run_gradient(grad, inputs, axis, dim, out, req, Options(), ANY_STRATEGY)
+    return run_gradient(grad, inputs, axis, dim, out, req, DEFAULTS, ANY_STRATEGY)

@@ -1,20 +1,21 @@
 """PyTorch tensors: which calls the engine takes, and PyTorch's own rules for `out`."""
 
+import functools
 import math
 from importlib import import_module
 from typing import Any
 
 import torch
 
-from catenate.adapters.torch import TORCH
-from catenate.core import rules
+from catenate.adapters.torch import TORCH, resize
+from catenate.core import hooks, rules
 from catenate.core.errors import Cause, Refusal
 from catenate.core.options import ANY_STRATEGY
 from catenate.core.spec import Spec, Status
-from catenate.ops.arrays import ArrayFamily
+from catenate.ops.arrays import ArrayFamily, Linear
 from catenate.ops.calls import SCALARS, JoinCall, SplitCall
 from catenate.ops.families import Family, join_again, split_again
-from catenate.ops.torch_autograd import Join, Split
+from catenate.ops.torch_autograd import Adjoint, Join, Split, tracked_split
 from catenate.ops.torch_operators import TorchOperators
 from catenate.ops.views import NoView
 
@@ -42,8 +43,22 @@ def _resolved(tensor: Any) -> Any:
     return tensor.resolve_conj().resolve_neg()
 
 
+def _scalar(value: Any, dtype: Any, device: Any) -> Any:
+    return torch.tensor(value, dtype=torch.result_type(torch.empty(0, dtype=dtype), value), device=device)
+
+
+@functools.lru_cache(256, typed=True)
+def _known_scalar(value: Any, dtype: Any, default_dtype: Any) -> Any:
+    if reason := _watcher():  # it would make the constant its own
+        raise TypeError(reason)
+    return _scalar(value, dtype, "cpu")
+
+
+hooks.SCALARS[torch.Tensor] = lambda value, dtype: _known_scalar(value, dtype, torch.get_default_dtype())
+
+
 class TorchFamily(ArrayFamily):
-    device_type = "cpu"
+    device_test = "is_cpu"
 
     def on_device_of(self, array: Any) -> Family:
         is_cuda = array.device.startswith("cuda") if isinstance(array, Spec) else array.is_cuda
@@ -57,7 +72,7 @@ class TorchFamily(ArrayFamily):
         for tensor in tensors:
             if type(tensor) not in _PLAIN_TYPES:
                 return f"{type(tensor).__name__} is a subclass of Tensor"
-            if tensor.device.type != self.device_type:
+            if not getattr(tensor, self.device_test):
                 return f"device {tensor.device} has no back end"
             if tensor.layout != torch.strided or tensor.is_quantized or tensor.is_nested or tensor._is_zerotensor():
                 return "a tensor is not a plain strided one"
@@ -66,7 +81,8 @@ class TorchFamily(ArrayFamily):
         for tensor in tensors:
             if not torch._C._has_storage(tensor) or torch._is_functional_tensor(tensor):
                 return "a tensor is a wrapper without data of its own"
-            size, end = tensor.untyped_storage().nbytes(), self.spec(tensor).span[1]
+            size = tensor.untyped_storage().nbytes()
+            end = tensor.nbytes if tensor.is_contiguous() else self.spec(tensor).span[1]
             if end and tensor.storage_offset() * tensor.itemsize + end > size:
                 raise RuntimeError(f"a tensor of shape {tuple(tensor.shape)} has a storage shrunk to {size} bytes")
         return None
@@ -76,6 +92,11 @@ class TorchFamily(ArrayFamily):
 
     def is_movable(self, arrays: list[Any]) -> bool:
         return not (_is_tracked(arrays) or self.obstacle(arrays) or any(map(_is_lazy, arrays)))
+
+    def with_gradient(self, forward: Linear, backward: Linear, arrays: list[Any]) -> list[Any] | None:
+        if not _is_tracked(arrays) or self.obstacle(arrays) or any(map(_is_lazy, arrays)):
+            return None
+        return list(Adjoint.apply(forward, backward, *arrays))
 
     def open_to_writes(self, whole: Any, like: Any) -> None:
         # Once one view is written with gradients, PyTorch takes the views made earlier for leaves and refuses them.
@@ -105,8 +126,7 @@ class TorchFamily(ArrayFamily):
         tensors = list(call.arrays)
         for index, array in enumerate(tensors):
             if call.options.broadcast and type(array) in SCALARS:
-                dtype = torch.result_type(torch.empty(0, dtype=model.dtype), array)
-                tensors[index] = torch.tensor(array, dtype=dtype, device=model.device)
+                tensors[index] = _scalar(array, model.dtype, model.device)
             elif not isinstance(array, torch.Tensor | Spec):
                 raise TypeError(
                     f"input {index} is of type {type(array).__name__}, but input {first} is a PyTorch tensor"
@@ -133,7 +153,7 @@ class TorchFamily(ArrayFamily):
         spec = self.validate(call).output
         assert spec is not None
         if call.out.shape != spec.shape:
-            call.out.resize_(spec.shape).as_strided_(spec.shape, spec.element_strides)
+            resize(call.out, spec.shape, tuple(spec.element_strides))
 
     def hand_over_join(self, call: JoinCall, reason: object) -> Any:
         return TorchOperators(str(reason)).join(call._replace(strategy=ANY_STRATEGY))
@@ -168,11 +188,11 @@ class TorchFamily(ArrayFamily):
         return super().join(call)
 
     def _join_tracked(self, call: JoinCall) -> Any:
-        size = sum(tensor.nbytes for tensor in call.arrays)
         if call.strategy == ANY_STRATEGY:
             self.connect(call)
-            if call.form > rules.FLAT or not rules.repays_python(
-                size, len(call.arrays), call.rows(call.arrays[0].shape)
+            size, rows = sum(tensor.nbytes for tensor in call.arrays), call.rows(call.arrays[0].shape)
+            if call.form > rules.FLAT or not (
+                call.options.changed or rules.repays_python(size, len(call.arrays), rows)
             ):
                 if call.options.changed:
                     self.validate(call)
@@ -194,17 +214,12 @@ class TorchFamily(ArrayFamily):
             return super().split(call)
         if call.form == rules.GRADIENT or call.out is not None or call.whole.numel() == 0:
             return self.hand_over_split(call, "the pieces need gradients of their own")
+        self.connect(call)
         count = call.whole.shape[call.axis] if call.lengths is None else len(call.lengths)
-        if call.dtype is None and not rules.repays_python(
-            call.whole.nbytes, count, math.prod(call.whole.shape[: call.axis])
-        ):
+        rows = math.prod(call.whole.shape[: call.axis])
+        if call.dtype is None and not rules.repays_python(call.whole.nbytes, count, rows):
             self.note_hand_over(call, "a small split that needs gradients is quicker there")
-            views = (
-                call.whole.unbind(call.axis)
-                if call.lengths is None
-                else call.whole.split_with_sizes(call.lengths, call.axis)
-            )
-            return [view.clone(memory_format=torch.contiguous_format) for view in views]
+            return tracked_split(call.whole, call.axis, call.lengths, False)
         return list(Split.apply(call, call.whole))
 
 

@@ -1,15 +1,18 @@
 """The engine's joins and splits as autograd functions. They keep shapes for the backward pass, never inputs."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from catenate.core import rules
-from catenate.core.options import per_input
+from catenate.core import hooks, rules
+from catenate.core.options import DEFAULTS, Options, per_input
+from catenate.ops.arrays import Linear
 from catenate.ops.calls import JoinCall, SplitCall
 from catenate.ops.families import join_again, split_again
 from catenate.ops.join import concat, stack
+from catenate.ops.split import split, unstack
 
 
 def _boxes(call: JoinCall, shapes: list[Any], rank: int) -> tuple[int, list[tuple[int, ...]]]:
@@ -28,7 +31,7 @@ class Join(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, call: JoinCall, *tensors: Any) -> Any:
         result = join_again(call)
-        context.call = call._replace(arrays=[])
+        context.call = JoinCall(None, call.form, [], call.axis, None, call.options)
         context.shapes, context.dtypes = [x.shape for x in tensors], [x.dtype for x in tensors]
         if call.options.clip is not None:
             context.save_for_backward(result)  # as ReLU does
@@ -68,3 +71,35 @@ class Split(torch.autograd.Function):  # type: ignore[misc]
     def backward(context: Any, *grads: Any) -> tuple[Any, ...]:
         grad = context.join(grads, context.axis)
         return None, grad if context.is_complex else grad.real
+
+
+class Adjoint(torch.autograd.Function):  # type: ignore[misc]
+    """Any linear function of tensors, given with its adjoint."""
+
+    @staticmethod
+    def forward(context: Any, forward: Linear, backward: Linear, *tensors: Any) -> tuple[Any, ...]:
+        context.adjoint = backward
+        return tuple(forward(list(tensors)))
+
+    @staticmethod
+    def backward(context: Any, *grads: Any) -> tuple[Any, ...]:
+        return None, None, *context.adjoint(list(grads))
+
+
+def tracked_join(form: int, tensors: Sequence[Any], axis: int | None, options: Options | None) -> Any:
+    call = JoinCall(stack if form == rules.STACK else concat, form, list(tensors), axis, None, options or DEFAULTS)
+    return Join.apply(call, *tensors)
+
+
+def tracked_split(whole: Any, axis: Any, lengths: Sequence[int] | None, repays: bool) -> list[Any]:
+    if not repays:
+        return list(torch.split_with_sizes_copy(whole, lengths, axis) if lengths else torch.unbind_copy(whole, axis))
+    call = (
+        SplitCall(split, rules.SPLIT, whole, axis, None, list(lengths))
+        if lengths
+        else SplitCall(unstack, rules.UNSTACK, whole, axis)
+    )
+    return list(Split.apply(call, whole))
+
+
+hooks.TRACKED_JOINS[torch.Tensor], hooks.TRACKED_SPLITS[torch.Tensor] = tracked_join, tracked_split

@@ -17,7 +17,7 @@ class _Unasked(TorchFamily):
 
 
 class TorchCudaFamily(CudaFamily, TorchFamily):
-    device_type = "cuda"
+    device_test = "is_cuda"
 
     def join(self, call: JoinCall) -> Any:
         return _UNASKED.join(call) if self.is_left_to_library(call) else super().join(call)

@@ -25,6 +25,10 @@ class Tensor(NamedTuple):
         return (shape[0], self.channels, *shape[2:-1]) if self.block else shape
 
     @property
+    def logical(self) -> Spec:
+        return Spec.of(self.shape, self.data.dtype, None, self.data.device) if self.block else self.data
+
+    @property
     def lane_stride(self) -> int:
         return self.data.byte_strides[-1 if self.block else 1]
 

@@ -37,6 +37,14 @@ def may_cache(adapter: Adapter, specs: Sequence[Spec | None], dtype: Any = None)
     return len(specs) <= MOST_CACHED_INPUTS and all(each is None or adapter.is_cacheable(each) for each in dtypes)
 
 
+def join_program(
+    adapter: Adapter, form: int, inputs: Sequence[Spec], axis: Any, out: Spec | None, options: Options
+) -> Program:
+    layout = resolve(adapter, form, inputs, axis, out, options)
+    recipe = join_recipe(adapter, [spec.dtype for spec in inputs], layout.output.dtype, options)
+    return _lower(layout.joint, inputs, layout.output, recipe, split=False)
+
+
 def build_join(
     adapter: Adapter,
     form: int,
@@ -46,10 +54,8 @@ def build_join(
     options: Options,
     strategy: Strategy,
 ) -> Prepared:
-    layout = resolve(adapter, form, inputs, axis, out, options)
-    recipe = join_recipe(adapter, [spec.dtype for spec in inputs], layout.output.dtype, options)
-    program = _lower(layout.joint, inputs, layout.output, recipe, split=False)
-    return Prepared(layout.output, adapter.prepare(program, strategy))
+    program = join_program(adapter, form, inputs, axis, out, options)
+    return Prepared(program.slots[-1], adapter.prepare(program, strategy))
 
 
 def prepare_join(

@@ -161,6 +161,10 @@ def split_recipe(
     )
 
 
+def gradient_dtype(adapter: Adapter, whole: Any, own: Any) -> Any:
+    return own if adapter.is_inexact(own) else whole
+
+
 def check_piece_dtype(adapter: Adapter, whole: Any, piece: Any, index: int) -> None:
     if not adapter.can_cast(whole, piece, "same_kind"):
         message = f"piece {index} has dtype {piece}, to which {whole} cannot be cast under the rule 'same_kind'"

@@ -6,35 +6,25 @@ from collections.abc import Sequence
 import numpy as np
 
 from catenate.core import sequences
-from catenate.core.program import Program, Table, as_moves, empty_moves
+from catenate.core.moves import Moves
+from catenate.core.program import Program, Table, empty_moves
 from catenate.core.records import words_at
 from catenate.core.spec import Spec
 from catenate.jit.loader import native
 from catenate.planning.layout import check_size
 
-_MOST_FILL_BYTES = 1 << 14
 
-
-def _row_bytes(spec: Spec) -> int:
-    return int(math.prod(spec.shape[1:]) * spec.dtype.itemsize)
-
-
-def interleaving(specs: Sequence[Spec], cuts: Sequence[Table]) -> Program:
-    count, table = len(cuts[0]) - 1, np.stack(cuts)
-    rows = empty_moves(count * len(specs) + 1, 0)
-    moves = as_moves(rows)
-    native(sequences.lower_interleaving)(moves, words_at(table.ctypes.data), len(specs), count, _row_bytes(specs[0]))
-    joined = specs[0]._replace(shape=(sum(spec.shape[0] for spec in specs), *specs[0].shape[1:]))
-    return Program(rows[: moves.count], (*specs, joined), size=joined.nbytes, runs_once=True)
-
-
-def padding(spec: Spec, cuts: Table, fill: bytes) -> Program:
-    count, longest, row_bytes = len(cuts) - 1, int(np.diff(cuts).max(initial=0)), _row_bytes(spec)
-    padded = spec._replace(shape=(count, longest, *spec.shape[1:]))
-    check_size(padded, "the result")
-    constants = fill * -(-min(longest * row_bytes, _MOST_FILL_BYTES) // len(fill))
-    repeats = longest * row_bytes > len(constants)
-    rows = empty_moves(count * (2 + repeats) + 1, repeats)
-    moves = as_moves(rows)
-    native(sequences.lower_padding)(moves, words_at(cuts.ctypes.data), count, row_bytes, longest, len(constants))
-    return Program(rows[: moves.count], (spec, padded), constants=constants, size=padded.nbytes, runs_once=True)
+def rearrangement(specs: Sequence[Spec], cuts: Sequence[Table], fill: bytes) -> Program:
+    """With a `fill`, the padding of one input. With none, the interleaving of all."""
+    table, row = np.stack(cuts), specs[0].shape[1:]
+    count, longest = table.shape[1] - 1, int(np.diff(table).max(initial=0))
+    result = specs[0]._replace(shape=(count, longest, *row) if fill else (int(table[:, -1].sum()), *row))
+    check_size(result, "the result")
+    moves, row_bytes = Moves(), math.prod(row) * result.dtype.itemsize
+    sequences.size_sequence_moves(moves, len(specs), count, longest * row_bytes, len(fill))
+    rows = empty_moves(moves.count, moves.capacity)
+    moves.address = rows.ctypes.data
+    native(sequences.lower_sequences)(
+        moves, words_at(table.ctypes.data), len(specs), count, row_bytes, longest, len(fill)
+    )
+    return Program(rows[: moves.count], (*specs, result), constants=fill, size=result.nbytes, runs_once=True)

@@ -5,74 +5,28 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from importlib import import_module
 from types import CodeType
 from typing import Any
 
-import numpy as np
-
 from catenate.adapters.adapter import Adapter
 from catenate.backends.cpu.entry import arguments, cpython
-from catenate.backends.cpu.entry.join import enter_join
+from catenate.backends.cpu.entry.call import DETOURS
 from catenate.backends.cpu.entry.library import LIBRARIES
-from catenate.backends.cpu.entry.recipes import Recipe
-from catenate.backends.cpu.executable import CpuExecutable, kernel_number, launch_number
-from catenate.backends.cpu.kernels.conversions import converters
+from catenate.backends.cpu.executable import kernel_number, launch_number
 from catenate.core import rules
-from catenate.core.errors import Unserved
-from catenate.core.options import ANY_STRATEGY, Options, Pad, Strategy, one_of
-from catenate.core.program import Executable, as_moves
+from catenate.core.operands import Operands
+from catenate.core.options import ANY_STRATEGY, Strategy
+from catenate.core.program import Table
 from catenate.core.records import Record, keep_forever
 from catenate.core.shortcut import Function, Redirectable
 from catenate.core.spec import Spec
-from catenate.core.transforms import Transforms
 from catenate.jit import loader
-from catenate.planning import recipe as recipes
+from catenate.planning.entry_recipes import cached_recipes
 from catenate.planning.layout import DTYPE, operand_table
 
-_MOST_RECIPES = 1024
-_OPTION_NAMES = arguments.NAMES[arguments.FIRST_OPTION :]
-
+_ENTRIES = {rules.APPEND: "append", rules.REPLAY: "replay", rules.SEQUENCES: "sequences"}
 _admitted: set[Adapter] = set()
-
-
-def _is_safe_key(adapter: Adapter, value: Any) -> bool:
-    """Whether every option that equals `value` acts the same, now and later."""
-    if isinstance(value, np.dtype):
-        return False if value.metadata or value.fields else adapter.is_cacheable(adapter.dtype(value))
-    if isinstance(value, np.floating):
-        return bool(value != 0)
-    immutable = isinstance(value, int | float | str | tuple | type | Pad | Transforms | np.integer | None)
-    return immutable or type(value).__name__ == "dtype"
-
-
-def _recipe(adapter: Adapter, form: int, rank: int, axis: int, whole: Any, dtypes: Any, *values: Any) -> Any:
-    given = {name: value for name, value in zip(_OPTION_NAMES, values) if value is not None}
-    if not all(_is_safe_key(adapter, value) for value in (whole, *dtypes, *values)):
-        raise Unserved("an option cannot be a key")
-    request = one_of(given.pop("req", "write"), "req", ("write", "add"))
-    options = Options(**given).checked()
-    options = options._replace(dtype=None if options.dtype is None else adapter.dtype(options.dtype))
-    if options.broadcast and (given["broadcast"] is not True or form == rules.FLAT):
-        raise Unserved("only broadcast=True on an axis is compiled")
-    record = Recipe()
-    if form == rules.SPLIT:
-        dtype = whole if options.dtype is None else adapter.promote([whole], options.dtype)
-        dtypes = dtypes if options.dtype is None else [dtype]
-        for each in dtypes:
-            recipes.check_piece_dtype(adapter, whole, each, 0)
-        recipe = recipes.split_recipe(adapter, whole, dtypes, request)
-    else:
-        dtype = recipes.result_dtype(adapter, dtypes, whole, options)
-        recipe = recipes.join_recipe(adapter, dtypes, dtype, options)
-        record.memory_order = recipes.memory_order(adapter, options, 1 if form == rules.FLAT else rank)
-        record.padded = recipes.padded_axes(options.pad, form, rank, axis)
-    if options.pad is not None:
-        record.pad_at_start, record.multiple_of = options.pad.side == "start", options.pad.multiple_of
-    table, fill = converters(recipe.transforms), ctypes.create_string_buffer(recipe.fill)
-    record.dtype, record.item = id(dtype), dtype.itemsize
-    record.converters, record.fill = ctypes.addressof(table) if recipe.transforms else 0, ctypes.addressof(fill)
-    record.transforms = (ctypes.c_int64 * len(recipe.choices))(*recipe.choices)
-    return ctypes.addressof(record), record, dtype, table, fill
 
 
 def admit(adapter: Adapter) -> bool:
@@ -82,8 +36,7 @@ def admit(adapter: Adapter) -> bool:
     with loader.LOCK:
         library = None if adapter in _admitted else adapter.entry_library()
         if library is not None:
-            cached = functools.lru_cache(_MOST_RECIPES, typed=True)(functools.partial(_recipe, adapter))
-            library.recipes = id(keep_forever(cached))
+            library.recipes = id(keep_forever(cached_recipes(adapter)))
             LIBRARIES.rows[LIBRARIES.count] = library
             LIBRARIES.count += 1
         _admitted.add(adapter)
@@ -92,13 +45,8 @@ def admit(adapter: Adapter) -> bool:
 
 @functools.cache
 def _entry(form: int) -> int:
-    if form < rules.SPLIT:
-        return loader.address(enter_join)
-    from catenate.backends.cpu.entry import append, replay, split
-
-    return loader.address(
-        {rules.APPEND: append.enter_append, rules.REPLAY: replay.enter_replay}.get(form, split.enter_split)
-    )
+    name = "join" if form < rules.SPLIT else _ENTRIES.get(form, "split")
+    return loader.address(getattr(import_module(f"catenate.backends.cpu.entry.{name}"), f"enter_{name}"))
 
 
 @functools.cache
@@ -109,6 +57,13 @@ def _parameters(code: CodeType, is_method: bool) -> tuple[int, list[Any]]:
     return sum(1 << slot for name, slot in zip(names, slots) if name in arguments.NAMES), slots[
         : code.co_argcount - is_method
     ]
+
+
+def typed_operands(specs: Sequence[Spec]) -> tuple[Table, Operands]:
+    """As `operand_table`, with the dtypes, which the caller keeps alive."""
+    table, operands = operand_table(specs, max(spec.ndim for spec in specs))
+    table[:, DTYPE] = [id(spec.dtype) for spec in specs]
+    return table, operands
 
 
 def attach(
@@ -133,8 +88,7 @@ def attach(
     signature.state = 0 if state is None else ctypes.addressof(state)
     table = None
     if expected:
-        table, signature.expected = operand_table(expected, max(spec.ndim for spec in expected))
-        table[:, DTYPE] = [id(spec.dtype) for spec in expected]
+        table, signature.expected = typed_operands(expected)
     entry = _entry(form)
     with loader.LOCK:
         if not function._entry:
@@ -143,30 +97,37 @@ def attach(
     return True
 
 
-def _declined(arrays: list[Any]) -> None:
+def _declined(*arguments: Any) -> None:
     return None
 
 
-def replay_of(adapter: Adapter, executable: Executable) -> Callable[[list[Any]], Any]:
-    """A function that runs a program on a list of its sources, and returns its new last slot.
-
-    It gives None, and does nothing, unless the compiled entry finds the sources to be exactly as the program says.
-    """
-    from catenate.backends.cpu.entry.replay import Recording
-
-    if not isinstance(executable, CpuExecutable) or executable.strategy != ANY_STRATEGY:
-        return _declined
-    *sources, result = executable.program.slots
-    job = executable.new_job(as_moves(executable.program.moves))
-    recording = Recording(
-        job.moves, job.size, job.converters, ctypes.addressof(executable.constants), result.as_operand()
-    )
-    recording.result.dtype = id(result.dtype)
+def private_entry(form: int, expected: Sequence[Spec] = (), state: Record | None = None) -> Function:
+    """An entry for catenate's own use, which gives None, and does nothing, where it declines."""
     function = Function(_declined)
-    vars(function)["executable"] = executable
-    admit(adapter)
-    attach(function, _declined, rules.REPLAY, expected=sources, state=recording)
+    attach(function, _declined, form, expected=expected, state=state)
     return function
+
+
+@functools.cache
+def _load_detours(splits: bool) -> None:
+    from catenate.backends.cpu.entry import detours
+
+    if splits:
+        DETOURS.split = loader.address(detours.detour_split)
+    else:
+        DETOURS.join = loader.address(detours.detour_join)
+
+
+def connect(adapter: Adapter, function: Function, form: int) -> bool:
+    """Connect a public function and a library to the compiled entry. True if either is new to it.
+
+    Otherwise the entry has declined this call, and from now on it looks for a detour first.
+    """
+    if admit(adapter) | attach(function, function.__wrapped__, form):
+        return True
+    if function._entry:
+        _load_detours(form >= rules.SPLIT)
+    return False
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from catenate.backends.cpu.system import drain_streams, free, malloc
 from catenate.backends.cpu.tasks import run_part
 from catenate.backends.cpu.team import share_out
 from catenate.backends.cpu.unroll import unroll_channels
+from catenate.backends.cpu.workspace import claim_workspace
 from catenate.core.records import local, unit
 
 _FEW = 64
@@ -17,6 +18,8 @@ FewBands = Band * _FEW
 @unit
 def execute(job: Job) -> bool:
     """False, with nothing written, if there was no memory for the schedule."""
+    if not claim_workspace():
+        return False
     unrolled = unroll_channels(job) if job.moves.capacity > 1 else 0
     few = job.moves.count <= _FEW
     job.bands = addressof(local(FewBands)) if few else malloc(job.moves.count * BAND_BYTES)

@@ -13,10 +13,9 @@ from catenate.backends.cpu.job import LIMITS
 from catenate.backends.cpu.system import LINE, bit_length, madvise, mincore, mmap, munmap
 from catenate.core import settings
 from catenate.core.records import Record, at, compiled, inlined, local, offset_of, record, unit
+from catenate.core.settings import SMALLEST_POOLED
 from catenate.jit.declare import shared
 from catenate.jit.loader import native
-
-SMALLEST_POOLED = 64 << 10  # the C library recycles smaller blocks well
 
 _HEADER = LINE
 _PAGE = flags.PAGESIZE

@@ -16,7 +16,6 @@ from catenate.backends.cpu.system import (
     PyThread_acquire_lock,
     PyThread_allocate_lock,
     PyThread_release_lock,
-    PyThread_start_new_thread,
     drain_streams,
     exchange,
     fegetenv,
@@ -25,11 +24,14 @@ from catenate.backends.cpu.system import (
     load,
     nanoseconds,
     pause,
+    pthread_create,
+    pthread_join,
     sched_yield,
 )
 from catenate.backends.cpu.tasks import run_task
-from catenate.core.records import Int32, Record, Words, at, compiled, local, record
-from catenate.core.settings import MAX_THREADS
+from catenate.backends.cpu.workspace import claim_workspace, fitting_a_table, workspace
+from catenate.core.records import Int32, Record, Words, at, compiled, record
+from catenate.core.settings import FIRST_PROCESS, MAX_THREADS
 from catenate.jit.declare import address_of, indirect, shared
 
 _SPIN_NANOSECONDS = 100_000  # about what it takes to fall asleep and be woken again
@@ -45,6 +47,7 @@ class Stretch(Record):
     padding: Annotated[Words, 13]  # keeps each counter in a cache line of its own
 
 
+@fitting_a_table
 @record
 class Work(Record):
     job: int
@@ -54,6 +57,7 @@ class Work(Record):
 
 @record
 class Helper(Record):
+    thread: int
     asleep: Atomic
     bed: int  # a lock that is held except to wake the helper
 
@@ -70,6 +74,8 @@ class Team(Record):
     size: int
     last_finish: int
     forked: bool
+    dismissed: Atomic
+    dismiss: int  # the address of that function, once there are helpers
     helpers: Annotated[Array[Helper], MAX_THREADS]
 
 
@@ -81,13 +87,20 @@ def _start_afresh() -> None:
     TEAM.forked = True
 
 
-os.register_at_fork(after_in_child=_start_afresh)
+def _before_fork() -> None:
+    """Python warns of a fork while other threads are alive. Helpers are hired again when they are needed."""
+    if TEAM.size:
+        ctypes.PYFUNCTYPE(None)(TEAM.dismiss)()
+
+
+TEAM.forked = os.getpid() != FIRST_PROCESS
+os.register_at_fork(before=_before_fork, after_in_child=_start_afresh)
 
 
 @compiled
 def _work(work: Work, number: int) -> None:
     job = at(Job, work.job)
-    for turn in range(job.threads):
+    for turn in range(job.threads if claim_workspace() else 0):
         stretch = work.stretches[(number + turn) % job.threads]
         while True:
             claims = fetch_add(stretch.claims, _FROM_BACK if turn else 1)
@@ -117,6 +130,8 @@ def _await_round(helper: Helper, seen: int, spin: bool) -> None:
 def _help(number: int) -> None:
     while True:
         seen = load(TEAM.round)
+        if load(TEAM.dismissed):
+            return
         wanted = number < load(TEAM.wanted)
         if wanted:
             fetch_add(TEAM.working, 1)
@@ -130,6 +145,28 @@ def _help(number: int) -> None:
 
 
 @compiled
+def _wake(workers: int) -> None:
+    for number in range(1, min(workers, TEAM.size + 1)):
+        helper = TEAM.helpers[number]
+        if load(helper.asleep) and exchange(helper.asleep, 0):
+            PyThread_release_lock(helper.bed)
+
+
+@compiled
+def _dismiss() -> None:
+    if exchange(TEAM.taken, 1):  # by another thread, so the process has several anyway
+        return
+    exchange(TEAM.dismissed, 1)
+    fetch_add(TEAM.round, 1)
+    _wake(MAX_THREADS)
+    for number in range(1, TEAM.size + 1):
+        pthread_join(TEAM.helpers[number].thread, 0)
+    TEAM.size = 0
+    exchange(TEAM.dismissed, 0)
+    exchange(TEAM.taken, 0)
+
+
+@compiled
 def _hire(workers: int) -> None:
     while TEAM.size + 1 < workers:
         helper = TEAM.helpers[TEAM.size + 1]
@@ -138,7 +175,8 @@ def _hire(workers: int) -> None:
         if helper.bed == 0:
             return
         PyThread_acquire_lock(helper.bed, 0)
-        if PyThread_start_new_thread(address_of(_help), TEAM.size + 1) == -1:
+        TEAM.dismiss = address_of(_dismiss)
+        if pthread_create(addressof(helper), 0, address_of(_help), TEAM.size + 1):
             return
         TEAM.size += 1
 
@@ -153,10 +191,7 @@ def _lead(work: Work, job: Job) -> None:
     # A sleeper comes too late for a short job, so wake it for one only when more seem to follow.
     if job.size > LIMITS.own_cache or nanoseconds() - TEAM.last_finish < _SPIN_NANOSECONDS:
         _hire(job.threads)
-        for number in range(1, min(job.threads, TEAM.size + 1)):
-            helper = TEAM.helpers[number]
-            if load(helper.asleep) and exchange(helper.asleep, 0):
-                PyThread_release_lock(helper.bed)
+        _wake(job.threads)
     _work(work, 0)
     exchange(TEAM.work, 0)
     spins = 0
@@ -181,7 +216,7 @@ def _work_as_guest(begin: int, end: int, work: Work) -> None:
 @compiled
 def share_out(job: Job) -> None:
     """Run all tasks, on up to `job.threads` threads."""
-    work = local(Work)
+    work = at(Work, addressof(workspace().work))
     work.job = addressof(job)
     for number in range(job.threads):
         stretch = work.stretches[number]

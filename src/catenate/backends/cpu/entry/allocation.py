@@ -4,7 +4,6 @@ from typing import Any
 
 from catenate.backends.cpu.entry.cpython import BUILTINS, PyErr_Clear, new_reference
 from catenate.backends.cpu.entry.library import Library, allocate
-from catenate.backends.cpu.pool import SMALLEST_POOLED
 from catenate.core.operands import Operand
 from catenate.core.records import unit
 from catenate.core.spec import Spec
@@ -19,9 +18,7 @@ def _allocate_or_none(library: Library, operand: Operand) -> int:
 
 
 def allocate_through(library: Library, spec: Spec) -> Any:
-    """None for a small array or a failure, both of which the library's own allocator handles better."""
-    if spec.nbytes < SMALLEST_POOLED:
-        return None
+    """None after a failure, which the library's own allocator words better."""
     operand = spec.as_operand()
     operand.dtype = id(spec.dtype)
     return take_reference(native(_allocate_or_none)(library, operand))

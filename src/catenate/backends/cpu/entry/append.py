@@ -6,11 +6,10 @@ from catenate.backends.cpu.entry.arguments import Signature
 from catenate.backends.cpu.entry.call import (
     Call,
     begin_call,
-    decline,
     describe_all,
     describe_one,
-    end_call,
     find_library,
+    finish,
     move_pieces,
 )
 from catenate.backends.cpu.entry.cpython import (
@@ -32,7 +31,7 @@ def _append(call: Call, signature: Signature, room: Room, values: Words) -> bool
         return False
     whole, pieces = call.whole, call.pieces
     plain_seam(call.seam, CONCAT, room.axis)
-    if not describe_one(call, words_at(addressof(room)), whole, 0, False):
+    if not describe_one(call, words_at(addressof(room)), whole, 0, False) or call.tracked:
         return False
     if not describe_all(call, values, 1, pieces, whole.dtype, False) or pieces.tracked:
         return False
@@ -59,12 +58,11 @@ def _append(call: Call, signature: Signature, room: Room, values: Words) -> bool
 def enter_append(function: int, values: Words, count: int, names: int) -> int:
     signature = at(Signature, context_of(function))
     room = at(Room, signature.state)
-    done = False
-    if count & ARGUMENT_COUNT_MASK == 1 and names == 0 and room.buffer:
-        buffer = new_reference(room.buffer)
-        call = local(Call)
-        begin_call(call)
-        done = _append(call, signature, room, values) != 0
-        end_call(call)
-        Py_DecRef(buffer)
-    return new_reference(BUILTINS.none) if done else decline(signature, values, count, names)
+    buffer = new_reference(room.buffer)
+    call = local(Call)
+    begin_call(call)
+    done = (
+        count & ARGUMENT_COUNT_MASK == 1 and names == 0 and buffer != 0 and _append(call, signature, room, values) != 0
+    )
+    Py_DecRef(buffer)
+    return finish(call, new_reference(BUILTINS.none) if done else 0, signature, values, count, names)

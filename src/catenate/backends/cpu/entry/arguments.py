@@ -7,7 +7,9 @@ from typing import Annotated
 from catenate.backends.cpu.entry.cpython import ARGUMENT_COUNT_MASK, BUILTINS, as_index, items_of, length_of
 from catenate.backends.cpu.kernels.copying import copy_block
 from catenate.core.operands import Operands
+from catenate.core.options import REQUESTS
 from catenate.core.records import WORD, Record, Words, compiled, inlined, keep_forever, record, words_at
+from catenate.core.spec import Spec
 from catenate.jit.declare import shared
 
 NAMES = (
@@ -42,10 +44,16 @@ class Signature(Record):
 @record
 class Keywords(Record):
     names: Annotated[Words, SLOT_COUNT]
+    write: int
+    add: int
+    null: int
+    spec_type: int
 
 
 KEYWORDS = shared(Keywords)
 KEYWORDS.names[:] = [id(keep_forever(sys.intern(name))) for name in NAMES]
+KEYWORDS.write, KEYWORDS.add, KEYWORDS.null = (id(keep_forever(sys.intern(name))) for name in REQUESTS)
+KEYWORDS.spec_type = id(keep_forever(Spec))
 
 
 @compiled
@@ -64,7 +72,9 @@ def _parse_keywords(signature: Signature, values: int, names: int, arguments: Wo
         if arguments[AXIS]:
             return False
         arguments[AXIS] = arguments[DIM]
-    return arguments[COPY] == 0 or arguments[COPY] == BUILTINS.true
+    if arguments[COPY] == BUILTINS.true:
+        arguments[COPY] = 0
+    return arguments[COPY] == 0 or arguments[COPY] == BUILTINS.false or arguments[COPY] == BUILTINS.none
 
 
 @inlined

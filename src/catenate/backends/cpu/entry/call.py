@@ -27,17 +27,23 @@ from catenate.core.lowering import lower, size_moves
 from catenate.core.moves import move_bytes
 from catenate.core.operands import (
     MAX_RANK,
+    SKIPPED,
     Operand,
     Operands,
     element_count,
     operand_at,
     operand_bytes,
+    same_shape,
     table_of,
 )
 from catenate.core.records import Bytes, Record, Words, at, compiled, inlined, local, record
 from catenate.core.rules import Seam, lifted_rank
+from catenate.jit.declare import indirect, shared
 
-_STACK_BYTES = 16384
+# Obstacles. The first is an argument that the entry cannot read, or a fault that Python must word.
+UNREAD, TRACKED, UNSERVED, OVERLAP, MISSHAPEN_OUT = range(5)
+
+_STACK_BYTES = 8192
 _USUAL_RANK = 4
 _FEW_INPUTS = 16
 _FETCH_AHEAD = 8
@@ -53,12 +59,30 @@ class Call(Record):
     blocks: Annotated[Words, 8]  # taken from the pool
     library: int
     holds_pieces: bool
-    needs_python: bool  # the call was declined, but the engine should still have it
+    obstacle: int  # why the call was declined
+    tracked: bool  # whether the array that was last described alone needs a gradient
+    memory_order: int
     recipe: int  # a Python object, or 0
     converters: int
     pieces: Operands
     seam: Seam
     whole: Operand
+    joined: Operand  # the extents that the pieces join to
+
+
+@record
+class Detours(Record):
+    """Addresses of functions like `detour`, or 0 until they are loaded."""
+
+    join: int
+    split: int
+
+
+DETOURS = shared(Detours)
+
+
+@indirect
+def detour(address: int, function: int, call: Call, signature: Signature, arguments: Words) -> int: ...
 
 
 @inlined
@@ -69,7 +93,7 @@ def begin_call(call: Call) -> None:
     call.recipe = 0
     call.converters = 0
     call.library = 0
-    call.needs_python = False
+    call.obstacle = UNREAD
 
 
 @inlined
@@ -114,7 +138,9 @@ def describe_one(call: Call, array: Words, operand: Operand, like_dtype: int, wr
     table = local(Operands)
     table_of(table, operand)
     table.dtype = like_dtype
-    return describe(library_of(call).describe, array, table, writable) != DECLINED and not table.tracked
+    rank = describe(library_of(call).describe, array, table, writable)
+    call.tracked = table.tracked
+    return 0 <= rank <= MAX_RANK
 
 
 @inlined
@@ -132,6 +158,18 @@ def describe_all(call: Call, arrays: Words, count: int, table: Operands, like_dt
             return largest != DECLINED
         rank = largest
     return False
+
+
+@inlined
+def as_planned(pieces: Operands, expected: Operands) -> bool:
+    if expected.count and pieces.count != expected.count:
+        return False
+    for index in range(expected.count):
+        piece = operand_at(pieces, index)
+        plan = operand_at(expected, index)
+        if piece.dtype != plan.dtype or not same_shape(piece, plan):
+            return False
+    return True
 
 
 @compiled
@@ -168,7 +206,8 @@ def _copy_in_turn(pieces: Operands, place: int, split: bool) -> None:
         piece = at(Operand, start + index * pitch)
         prefetch(at(Operand, start + min(index + _FETCH_AHEAD, count - 1) * pitch).data)
         size = element_count(piece) * piece.item
-        copy_bytes(piece.data if split else place, place if split else piece.data, size)
+        if not split or piece.data != SKIPPED:
+            copy_bytes(piece.data if split else place, place if split else piece.data, size)
         place += size
 
 
@@ -205,10 +244,16 @@ def end_call(call: Call) -> None:
 
 
 @compiled
-def decline(signature: Signature, values: Words, count: int, names: int) -> int:
+def _decline(signature: Signature, values: Words, count: int, names: int) -> int:
     """Make the call again in Python, which words any error. Only an interrupt is passed on as it is."""
     if PyErr_Occurred():
         if not PyErr_ExceptionMatches(BUILTINS.exception_type):
             return 0
         PyErr_Clear()
     return PyObject_Vectorcall(signature.fallback, addressof(values), count, names)
+
+
+@inlined
+def finish(call: Call, result: int, signature: Signature, values: Words, count: int, names: int) -> int:
+    end_call(call)
+    return result if result else _decline(signature, values, count, names)

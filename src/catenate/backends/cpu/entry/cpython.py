@@ -9,12 +9,14 @@ from ctypes import addressof, c_double, sizeof
 from functools import cache
 from typing import Annotated
 
+import numpy as np
+
 from catenate.core.records import Int32, Record, Words, at, compiled, inlined, record, words_at
 from catenate.core.shortcut import Function
 from catenate.jit.declare import external, shared
 
 ARGUMENT_COUNT_MASK = (1 << 63) - 1
-NEGATIVE_ZERO_BITS = -(1 << 63)
+_NEGATIVE_ZERO_BITS = -(1 << 63)
 NOT_AN_INDEX = -(1 << 63)
 
 
@@ -38,7 +40,7 @@ class Float(Record):
 
 @record
 class Sequence(Record):
-    """A list or a tuple."""
+    """A list or a tuple. Bytes have their size in the same place."""
 
     head: Object
     size: int
@@ -64,10 +66,13 @@ class Builtins(Record):
     int_type: int
     float_type: int
     exception_type: int
+    zero: int
+    int64_type: int  # NumPy's
+    int32_type: int
 
 
 BUILTINS = shared(Builtins)
-Builtins.__init__(BUILTINS, *map(id, (None, True, False, list, tuple, int, float, Exception)))
+Builtins.__init__(BUILTINS, *map(id, (None, True, False, list, tuple, int, float, Exception, 0, np.int64, np.int32)))
 
 
 @external
@@ -88,6 +93,12 @@ def PyErr_Clear() -> None: ...
 def PyErr_SetNone(kind: int) -> None: ...
 @external
 def PyLong_AsSsize_t(number: int) -> int: ...
+@external
+def PyNumber_AsSsize_t(number: int, error_type: int) -> int: ...
+@external
+def PyObject_GetAttr(thing: int, name: int) -> int: ...
+@external
+def PyBytes_AsString(thing: int) -> int: ...
 @external
 def PyLong_FromSsize_t(value: int) -> int: ...
 @external
@@ -130,6 +141,24 @@ def items_of(sequence: int) -> Words:
     return words_at(at(Sequence, sequence).list_items if is_list else sequence + _TUPLE_ITEMS)
 
 
+@compiled
+def all_of_type(sequence: int, kind: int) -> bool:
+    for index in range(length_of(sequence)):  # noqa: SIM110 - generators do not compile
+        if type_of(items_of(sequence)[index]) != kind:
+            return False
+    return True
+
+
+@inlined
+def is_number(thing: int) -> bool:
+    return type_of(thing) == BUILTINS.int_type or type_of(thing) == BUILTINS.float_type
+
+
+@inlined
+def is_negative_zero(thing: int) -> bool:
+    return type_of(thing) == BUILTINS.float_type and at(Float, thing).bits == _NEGATIVE_ZERO_BITS
+
+
 @inlined
 def new_reference(thing: int) -> int:
     Py_IncRef(thing)
@@ -143,14 +172,28 @@ def context_of(function: int) -> int:
 
 @compiled
 def as_index(thing: int) -> int:
-    """The value of an exact `int` that fits a word, or NOT_AN_INDEX."""
-    if type_of(thing) != BUILTINS.int_type:
+    """The value of an exact `int` or a usual NumPy integer that fits a word, or NOT_AN_INDEX."""
+    if type_of(thing) == BUILTINS.int_type:
+        value = PyLong_AsSsize_t(thing)
+    elif type_of(thing) == BUILTINS.int64_type or type_of(thing) == BUILTINS.int32_type:
+        value = PyNumber_AsSsize_t(thing, 0)
+    else:
         return NOT_AN_INDEX
-    value = PyLong_AsSsize_t(thing)
     if value == -1 and PyErr_Occurred():
         PyErr_Clear()
         return NOT_AN_INDEX
     return value
+
+
+@compiled
+def tuple_of(numbers: Words, count: int) -> int:
+    result = PyTuple_New(count)
+    for index in range(count if result else 0):
+        items_of(result)[index] = PyLong_FromSsize_t(numbers[index])
+        if items_of(result)[index] == 0:
+            Py_DecRef(result)
+            return 0
+    return result
 
 
 @cache

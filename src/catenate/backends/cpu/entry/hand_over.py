@@ -1,101 +1,129 @@
-"""Declined joins that have a quick way out, where a detour through Python would cost more than the join."""
+"""Passes a call that the entry will not run straight to the arrays' library or to a hook.
+
+Each function returns the result, or 0 to go on in Python, which words errors and log lines.
+"""
 
 import logging
 from ctypes import addressof, c_int64
 
-import numpy as np
-
-from catenate.backends.cpu.entry.arguments import ARRAYS, AXIS, OUT, SLOT_COUNT, Arguments, Signature, has_options
-from catenate.backends.cpu.entry.call import Call, library_of
+from catenate.backends.cpu.entry.arguments import ARRAYS, AXIS, OUT, axis_of, has_options
+from catenate.backends.cpu.entry.call import Call, library_of, scratch
 from catenate.backends.cpu.entry.cpython import (
-    ARGUMENT_COUNT_MASK,
     BUILTINS,
+    NOT_AN_INDEX,
     Py_DecRef,
-    PyErr_Occurred,
+    PyDict_GetItem,
+    PyLong_FromSsize_t,
     PyObject_Vectorcall,
-    PySequence_List,
-    is_sequence,
+    all_of_type,
     items_of,
-    length_of,
+    tuple_of,
     type_of,
 )
-from catenate.backends.cpu.entry.library import LIBRARIES
-from catenate.core.records import WORD, Record, Words, inlined, keep_forever, local, record, unit
-from catenate.core.rules import CONCAT, FLAT, STACK
+from catenate.backends.cpu.entry.respelling import call_with
+from catenate.core import hooks
+from catenate.core.operands import element_count, operand_at
+from catenate.core.records import WORD, Record, Words, compiled, keep_forever, local, record, words_at
+from catenate.core.rules import FLAT, STACK, outer_count, repays_python
 from catenate.jit.declare import shared
 
-Pair = c_int64 * 2
+Four = c_int64 * 4
 
 
 @record
 class Helpers(Record):
-    ndarray: int
-    asarray: int
+    usual_joins: int
+    tracked_joins: int
+    tracked_splits: int
     is_enabled_for: int
     debug_level: int
 
 
+_HELPERS = (
+    *(hooks.USUAL_JOINS, hooks.TRACKED_JOINS, hooks.TRACKED_SPLITS),
+    *(logging.getLogger("catenate").isEnabledFor, logging.DEBUG),
+)
 HELPERS = shared(Helpers)
-HELPERS.ndarray, HELPERS.asarray = id(np.ndarray), id(keep_forever(np.asarray))
-HELPERS.is_enabled_for = id(keep_forever(logging.getLogger("catenate").isEnabledFor))
-HELPERS.debug_level = id(logging.DEBUG)
+Helpers.__init__(HELPERS, *map(id, keep_forever(_HELPERS)))
 
 
-@unit
-def hand_over(call: Call, signature: Signature, arguments: Words) -> int:
-    """The library's result, or 0 to go on in Python, which words errors and log lines."""
-    if call.library == 0 or call.needs_python or signature.expected.count or PyErr_Occurred():
+@compiled
+def _is_logged() -> bool:
+    answer = call_with(HELPERS.is_enabled_for, HELPERS.debug_level, 0)
+    Py_DecRef(answer)
+    return answer != BUILTINS.false
+
+
+@compiled
+def _ask_hook(table: int, kind: int, first: int, second: int, third: int, fourth: int) -> int:
+    hook = PyDict_GetItem(table, kind)
+    values = local(Four)
+    values[0], values[1], values[2], values[3] = first, second, third, fourth
+    result = PyObject_Vectorcall(hook, addressof(values), 4, 0) if hook else 0
+    if result == BUILTINS.none:
+        Py_DecRef(result)
         return 0
-    library = library_of(call)
-    function = library.concat if call.seam.form == CONCAT else library.stack if call.seam.form == STACK else 0
-    if function == 0 or arguments[OUT] or has_options(arguments):
-        return 0
-    values = local(Pair)
-    values[0] = HELPERS.debug_level
-    is_logged = PyObject_Vectorcall(HELPERS.is_enabled_for, addressof(values), 1, 0)
-    Py_DecRef(is_logged)
-    if is_logged != BUILTINS.false:
-        return 0
-    values[0] = arguments[ARRAYS]
-    values[1] = arguments[AXIS]
-    return PyObject_Vectorcall(function, addressof(values), 2 if arguments[AXIS] else 1, 0)
+    return result
 
 
-@inlined
-def _needs_converting(thing: int, form: int) -> bool:
-    """Scalars count only where NumPy too makes them arrays before it promotes."""
-    is_number = type_of(thing) == BUILTINS.int_type or type_of(thing) == BUILTINS.float_type
-    return is_sequence(thing) or (is_number and form > FLAT)
+@compiled
+def _axis_or_zero(arguments: Words) -> int:
+    return arguments[AXIS] if arguments[AXIS] else BUILTINS.zero
 
 
-@unit
-def join_as_arrays(function: int, signature: Signature, values: Words, count: int, names: int) -> int:
-    """Where Python lists stand among NumPy arrays, convert them and make the call again. Otherwise 0."""
-    given = (count & ARGUMENT_COUNT_MASK) + (length_of(names) if names else 0)
-    if count & ARGUMENT_COUNT_MASK == 0 or given > SLOT_COUNT or PyErr_Occurred() or not is_sequence(values[0]):
+@compiled
+def join_by_library(call: Call, arguments: Words) -> int:
+    function = library_of(call).joins[call.seam.form]
+    if function == 0 or arguments[OUT] or has_options(arguments) or _is_logged():
         return 0
-    converts = False
-    for index in range(length_of(values[0])):
-        item = items_of(values[0])[index]
-        if _needs_converting(item, signature.form):
-            converts = True
-        elif type_of(item) != HELPERS.ndarray:
-            return 0
-    arrays = PySequence_List(values[0]) if converts and not LIBRARIES.off else 0
-    for index in range(length_of(arrays) if arrays else 0):
-        item = items_of(arrays)[index]
-        if type_of(item) != HELPERS.ndarray:
-            array = PyObject_Vectorcall(HELPERS.asarray, addressof(items_of(arrays)) + WORD * index, 1, 0)
-            if array == 0:
-                Py_DecRef(arrays)
-                return 0
-            items_of(arrays)[index] = array
-            Py_DecRef(item)
-    if arrays == 0:
+    return call_with(function, arguments[ARRAYS], arguments[AXIS])
+
+
+@compiled
+def join_by_kind(function: int, form: int, arguments: Words) -> int:
+    arrays = arguments[ARRAYS]
+    if form > STACK or has_options(arguments) or axis_of(arguments) == NOT_AN_INDEX:
         return 0
-    again = local(Arguments)
-    for index in range(given):
-        again[index] = values[index] if index else arrays
-    result = PyObject_Vectorcall(function, addressof(again), count & ARGUMENT_COUNT_MASK, names)
-    Py_DecRef(arrays)
+    kind = type_of(items_of(arrays)[0])
+    if not all_of_type(arrays, kind):
+        return 0
+    out = arguments[OUT] if arguments[OUT] else BUILTINS.none
+    return _ask_hook(HELPERS.usual_joins, kind, function, arrays, _axis_or_zero(arguments), out)
+
+
+@compiled
+def join_tracked(call: Call, arguments: Words) -> int:
+    form, size = call.seam.form, element_count(call.joined) * call.whole.item
+    repays = repays_python(size, call.pieces.count, outer_count(call.joined, call.seam.axis))
+    if form > FLAT or not (repays or has_options(arguments)):
+        return join_by_library(call, arguments)
+    if arguments[OUT]:
+        return 0
+    options = items_of(call.recipe)[1] if call.recipe else BUILTINS.none
+    number = PyLong_FromSsize_t(form)  # too small to need memory
+    kind = library_of(call).array_type
+    result = _ask_hook(HELPERS.tracked_joins, kind, number, arguments[ARRAYS], _axis_or_zero(arguments), options)
+    Py_DecRef(number)
+    return result
+
+
+@compiled
+def split_tracked(call: Call, arguments: Words) -> int:
+    whole, pieces, axis = call.whole, call.pieces, call.seam.axis
+    size = element_count(whole) * whole.item
+    repays = repays_python(size, pieces.count, outer_count(whole, axis))
+    if size == 0 or arguments[OUT] or has_options(arguments) or (not repays and _is_logged()):
+        return 0
+    count = 0 if call.seam.form == STACK else pieces.count
+    numbers = scratch(call, count * WORD)
+    for index in range(count if numbers else 0):
+        words_at(numbers)[index] = operand_at(pieces, index).axes[axis].extent
+    lengths = tuple_of(words_at(numbers), count) if numbers else 0
+    kind, worth = library_of(call).array_type, BUILTINS.true if repays else BUILTINS.false
+    result = (
+        _ask_hook(HELPERS.tracked_splits, kind, arguments[ARRAYS], _axis_or_zero(arguments), lengths, worth)
+        if lengths
+        else 0
+    )
+    Py_DecRef(lengths)
     return result

@@ -6,6 +6,7 @@ from catenate.backends.cpu.entry.arguments import (
     ARRAYS,
     AXIS,
     BROADCAST,
+    COPY,
     DTYPE,
     OUT,
     Arguments,
@@ -15,13 +16,18 @@ from catenate.backends.cpu.entry.arguments import (
     parse,
 )
 from catenate.backends.cpu.entry.call import (
+    DETOURS,
+    MISSHAPEN_OUT,
+    OVERLAP,
+    TRACKED,
     Call,
+    as_planned,
     begin_call,
-    decline,
     describe_all,
     describe_one,
-    end_call,
+    detour,
     find_library,
+    finish,
     hold_pieces,
     library_of,
     move_pieces,
@@ -35,11 +41,10 @@ from catenate.backends.cpu.entry.cpython import (
     length_of,
     new_reference,
 )
-from catenate.backends.cpu.entry.hand_over import hand_over, join_as_arrays
 from catenate.backends.cpu.entry.library import allocate, written
 from catenate.backends.cpu.entry.recipes import Recipe, fetch_recipe
-from catenate.core.operands import Operand, Operands, element_count, may_overlap, operand_at, same_shape
-from catenate.core.records import WORD, Words, at, compiled, inlined, local, unit, words_at
+from catenate.core.operands import may_overlap, operand_at, same_shape
+from catenate.core.records import WORD, Words, at, inlined, local, unit, words_at
 from catenate.core.rules import (
     C_ORDER,
     CONCAT,
@@ -49,26 +54,12 @@ from catenate.core.rules import (
     arrange,
     join_shape,
     lift,
-    outer_count,
     plain_seam,
-    repays_python,
 )
 
 
-@compiled
-def _as_planned(pieces: Operands, expected: Operands) -> bool:
-    if pieces.count != expected.count:
-        return False
-    for index in range(pieces.count):
-        piece = operand_at(pieces, index)
-        plan = operand_at(expected, index)
-        if piece.dtype != plan.dtype or not same_shape(piece, plan):
-            return False
-    return True
-
-
 @inlined
-def _describe_inputs(call: Call, signature: Signature, arguments: Words) -> bool:
+def describe_inputs(call: Call, signature: Signature, arguments: Words) -> bool:
     arrays = arguments[ARRAYS]
     if not is_sequence(arrays) or length_of(arrays) == 0:
         return False
@@ -81,14 +72,12 @@ def _describe_inputs(call: Call, signature: Signature, arguments: Words) -> bool
     call.seam.broadcast = arguments[BROADCAST] == BUILTINS.true
     if not describe_all(call, items_of(arrays), length_of(arrays), call.pieces, 0, False):
         return False
-    if signature.expected.count and not _as_planned(call.pieces, signature.expected):
-        return False
-    return lift(call.pieces, call.seam) == FINE
+    return as_planned(call.pieces, signature.expected) and lift(call.pieces, call.seam) == FINE
 
 
-@inlined
-def _join(call: Call, signature: Signature, arguments: Words) -> int:
-    if not _describe_inputs(call, signature, arguments):
+@unit
+def try_join(call: Call, signature: Signature, arguments: Words) -> int:
+    if arguments[COPY] or not describe_inputs(call, signature, arguments):
         return 0
     pieces = call.pieces
     whole = call.whole
@@ -111,23 +100,24 @@ def _join(call: Call, signature: Signature, arguments: Words) -> int:
         whole.item = at(Recipe, address).item
         memory_order = at(Recipe, address).memory_order
 
-    joined = local(Operand) if out else whole
+    joined = call.joined if out or pieces.tracked else whole
     if join_shape(pieces, call.seam, joined) != FINE:
         return 0
     if pieces.tracked:
-        rows = outer_count(joined, call.seam.axis)
-        call.needs_python = repays_python(element_count(joined) * whole.item, pieces.count, rows)
+        call.obstacle = TRACKED
         return 0
+    call.memory_order = C_ORDER if call.seam.form == FLAT else memory_order
     if library.runs_python:
         hold_pieces(call)
     if out:
         if not same_shape(whole, joined) or may_overlap(pieces, whole):
+            call.obstacle = OVERLAP if same_shape(whole, joined) else MISSHAPEN_OUT
             return 0
         result = new_reference(out)
         if library.written:
             written(library.written, out)
     else:
-        arrange(whole, pieces, C_ORDER if call.seam.form == FLAT else memory_order, added_axis(call.seam))
+        arrange(whole, pieces, call.memory_order, added_axis(call.seam))
         result = allocate(library.allocate, whole)
     if result and not move_pieces(call, signature, False):
         Py_DecRef(result)
@@ -139,14 +129,11 @@ def _join(call: Call, signature: Signature, arguments: Words) -> int:
 def enter_join(function: int, values: Words, count: int, names: int) -> int:
     signature = at(Signature, context_of(function))
     arguments = local(Arguments)
+    call = local(Call)
+    begin_call(call)
     result = 0
     if parse(signature, values, count, names, arguments):
-        call = local(Call)
-        begin_call(call)
-        result = _join(call, signature, arguments)
-        end_call(call)
-        if result == 0:
-            result = hand_over(call, signature, arguments)
-        if result == 0:
-            result = join_as_arrays(function, signature, values, count, names)
-    return result if result else decline(signature, values, count, names)
+        result = try_join(call, signature, arguments)
+        if result == 0 and DETOURS.join:
+            result = detour(DETOURS.join, function, call, signature, arguments)
+    return finish(call, result, signature, values, count, names)

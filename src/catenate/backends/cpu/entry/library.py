@@ -6,9 +6,11 @@ from typing import Annotated
 from catenate.backends.cpu.job import Job
 from catenate.core.operands import Operand, Operands
 from catenate.core.records import Record, Words, record
+from catenate.core.rules import SPLIT
 from catenate.jit.declare import indirect, shared
 
 DECLINED = -1
+ONE, SEVERAL, UNSURE = range(3)
 
 
 @record
@@ -19,8 +21,11 @@ class Library(Record):
     allocate: int
     written: int  # these two may be 0
     share_threads: int
-    concat: int  # the library's own functions, where a declined call is best passed straight to them; or 0
-    stack: int
+    count_owners: int
+    make_view: int
+    resize: int  # may be 0
+    joins: Annotated[Words, SPLIT]  # by form, the library's own function or 0
+    takes_anything: bool  # whether those give the right answer for every list that the entry declines
     memory_order: int
     recipes: int  # a Python callable: see `recipes.py`
     runs_python: bool  # whether allocating may run Python code, which could drop an input
@@ -47,6 +52,21 @@ def written(function: int, array: int) -> None:
 @indirect
 def share_threads(function: int, job: Job) -> None:
     """Make a job keep to the library's threads."""
+
+
+@indirect
+def count_owners(function: int, pieces: Operands) -> int:
+    """How many buffers the pieces lie in: ONE, SEVERAL or UNSURE."""
+
+
+@indirect
+def make_view(function: int, pieces: Operands, operand: Operand) -> int:
+    """A new view of the pieces' one buffer, as `operand` says; or 0."""
+
+
+@indirect
+def resize(function: int, array: int, operand: Operand) -> bool:
+    """Give an empty array the operand's axes."""
 
 
 @record

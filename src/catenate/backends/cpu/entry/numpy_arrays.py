@@ -11,14 +11,19 @@ from catenate.backends.cpu.entry import cpython
 from catenate.backends.cpu.entry.cpython import (
     Object,
     Py_DecRef,
+    PyDict_GetItem,
     PyErr_Clear,
     PyGC_Disable,
     PyGC_Enable,
+    all_of_type,
+    as_index,
+    items_of,
+    length_of,
     new_reference,
     type_of,
 )
-from catenate.backends.cpu.entry.library import DECLINED, Library
-from catenate.backends.cpu.pool import SMALLEST_POOLED, capacity, give_back, take
+from catenate.backends.cpu.entry.library import DECLINED, ONE, SEVERAL, UNSURE, Library
+from catenate.backends.cpu.pool import capacity, give_back, take
 from catenate.backends.cpu.system import LINE, memcpy, memset, prefetch
 from catenate.core.operands import (
     Extents,
@@ -27,6 +32,7 @@ from catenate.core.operands import (
     element_count,
     get_axes,
     is_dense,
+    operand_at,
     operand_bytes,
     set_axes,
 )
@@ -47,17 +53,18 @@ from catenate.core.records import (
     words_at,
 )
 from catenate.core.rules import LIKE_NUMPY
+from catenate.core.settings import SMALLEST_POOLED
 from catenate.jit import loader
 from catenate.jit.declare import address_of, indirect, shared
 
 _C_CONTIGUOUS, _WRITEABLE, _WARN_ON_WRITE = 0x1, 0x400, -(1 << 31)
-_HOLDS_REFERENCES = 0x1
+_HOLDS_REFERENCES, _ALIGNED_STRUCT = 0x1, 0x80
 _FIRST_FLEXIBLE, _VOID, _HALF, _FIRST_NEW_STYLE = 17, 20, 23, 2056
 _SWAPPED = ord(np.dtype("i2").newbyteorder().byteorder)
 _API_SLOTS = {
     "new_from_descr": 94,
     "equivalent_types": 182,
-    "promote_types": 271,
+    "set_base": 282,
     "set_handler": 304,
     "get_handler": 305,
 }
@@ -90,6 +97,10 @@ class Dtype(Record):
     item: int
     alignment: int
     metadata: int
+    reserved: Annotated[Words, 3]
+    subarray: int  # the address of a dtype and a shape; these three are only in NumPy's own dtypes
+    fields: int
+    names: int
 
 
 @record
@@ -111,7 +122,7 @@ class NumPy(Record):
     dtype_metaclass: int
     new_from_descr: int
     equivalent_types: int
-    promote_types: int
+    set_base: int
     set_handler: int
     get_handler: int
     default_handler: int
@@ -137,7 +148,7 @@ def _new_from_descr(
 @indirect
 def _equivalent_types(function: int, dtype: int, other: int) -> Int8: ...
 @indirect
-def _promote_types(function: int, dtype: int, other: int) -> int: ...
+def _set_base(function: int, array: int, base: int) -> Int32: ...
 @indirect
 def _set_handler(function: int, handler: int) -> int: ...
 @indirect
@@ -151,18 +162,38 @@ def has_metadata(thing: int) -> bool:
 
 
 @compiled
-def _is_servable(address: int) -> bool:
-    """Whether elements are just bytes, and the dtype is one that a join would keep apart from its byte order."""
+def _is_servable(address: int, is_nested: bool) -> bool:
+    """Whether elements are just bytes, and the dtype is one that a join would keep apart from its byte order.
+
+    NumPy's own test of that runs Python code, which could drop the inputs.
+    """
     dtype = at(Dtype, address)
     if dtype.flags & _HOLDS_REFERENCES or dtype.metadata or dtype.item == 0:
         return False
     if dtype.number != _VOID:
-        return 0 <= dtype.number < _FIRST_NEW_STYLE
-    canonical = _promote_types(NUMPY.promote_types, address, address)
-    if canonical == 0:
-        PyErr_Clear()
-    Py_DecRef(canonical)
-    return canonical == address
+        return 0 <= dtype.number < _FIRST_NEW_STYLE and not (is_nested and dtype.byte_order == _SWAPPED)
+    if dtype.subarray:
+        return _is_servable(words_at(dtype.subarray)[0], True)
+    end = 0 if dtype.names else dtype.item
+    for index in range(length_of(dtype.names) if dtype.names else 0):
+        field = PyDict_GetItem(dtype.fields, items_of(dtype.names)[index])  # a dtype, an offset and perhaps a title
+        if field == 0 or length_of(field) != 2 or not _is_servable(items_of(field)[0], True):
+            return False
+        member = at(Dtype, items_of(field)[0])
+        end += -end % member.alignment if dtype.flags & _ALIGNED_STRUCT else 0
+        if as_index(items_of(field)[1]) != end:
+            return False
+        end += member.item
+    return end + -end % dtype.alignment == dtype.item
+
+
+@compiled
+def hold_references(arrays: int) -> bool:
+    """Whether a list has only plain NumPy arrays, and some hold objects or strings of any length."""
+    flags = 0
+    for index in range(length_of(arrays) if all_of_type(arrays, NUMPY.array_type) else 0):
+        flags |= at(Dtype, at(Array, items_of(arrays)[index]).dtype).flags
+    return flags & _HOLDS_REFERENCES != 0
 
 
 @compiled
@@ -201,7 +232,7 @@ def _describe(arrays: Words, table: Operands, writable: bool) -> int:
             return DECLINED
         if array.dtype != seen:
             seen = array.dtype
-            if not _is_servable(seen):
+            if not _is_servable(seen, False):
                 return DECLINED
             if table.dtype == 0:
                 table.dtype = seen
@@ -265,6 +296,44 @@ def _allocate(operand: Operand) -> int:
 
 
 @compiled
+def _count_owners(pieces: Operands) -> int:
+    first = 0
+    for index in range(pieces.count):
+        owner = operand_at(pieces, index).owner
+        while type_of(owner) == NUMPY.array_type and at(Array, owner).base:
+            owner = at(Array, owner).base
+        if first and owner != first:
+            are_arrays = type_of(owner) == type_of(first) == NUMPY.array_type
+            return (
+                SEVERAL
+                if are_arrays and element_count(operand_at(pieces, index)) and element_count(operand_at(pieces, 0))
+                else UNSURE
+            )
+        first = owner
+    return ONE
+
+
+@compiled
+def _view(pieces: Operands, operand: Operand) -> int:
+    flags = _WRITEABLE
+    for index in range(pieces.count):
+        own = at(Array, operand_at(pieces, index).owner).flags
+        if own & _WARN_ON_WRITE or element_count(operand_at(pieces, index)) == 0:
+            return 0
+        flags &= own
+    shape = local(Extents)
+    strides = local(Extents)
+    get_axes(operand, shape, strides, 1)
+    dtype, base = new_reference(operand.dtype), new_reference(operand_at(pieces, 0).owner)
+    kind, rank = NUMPY.array_type, operand.rank
+    array = _new_from_descr(NUMPY.new_from_descr, kind, dtype, rank, shape, addressof(strides), operand.data, flags, 0)
+    if array and _set_base(NUMPY.set_base, array, base) == 0:  # which takes the reference, even if it fails
+        return array
+    Py_DecRef(array if array else base)
+    return 0
+
+
+@compiled
 def _pool_malloc(context: int, size: int) -> int:
     return take(size)
 
@@ -294,6 +363,8 @@ def _pool_free(context: int, address: int, size: int) -> None:
 def _fill_in(library: Library) -> None:
     library.describe = address_of(_describe)
     library.allocate = address_of(_allocate)
+    library.count_owners = address_of(_count_owners)
+    library.make_view = address_of(_view)
     NUMPY.handler.malloc = address_of(_pool_malloc)
     NUMPY.handler.calloc = address_of(_pool_calloc)
     NUMPY.handler.realloc = address_of(_pool_realloc)
@@ -305,8 +376,12 @@ def _layouts_match() -> bool:
         return False
     sample = np.empty((3, 5), np.dtype("i2", metadata={"a": 1}).newbyteorder()).T
     array, dtype = at(Array, id(sample)), at(Dtype, id(sample.dtype))
+    rows = np.dtype([("a", "i2", (3,))], align=True)
+    struct, member = at(Dtype, id(rows)), at(Dtype, id(rows["a"]))
     return (
-        (array.data, array.rank, array.dtype, array.flags)
+        (struct.names, struct.subarray, struct.flags & _ALIGNED_STRUCT) == (id(rows.names), 0, _ALIGNED_STRUCT)
+        and (member.names, member.alignment) == (0, 2)
+        and (array.data, array.rank, array.dtype, array.flags)
         == (sample.ctypes.data, 2, id(sample.dtype), sample.flags.num)
         and (tuple(array.shape[:2]), tuple(array.strides[:2])) == (sample.shape, sample.strides)
         and (dtype.number, dtype.item, dtype.byte_order) == (sample.dtype.num, 2, _SWAPPED)
@@ -331,5 +406,7 @@ def library() -> Library | None:
     new_capsule = python_api("PyCapsule_New", c_int64, c_int64, ctypes.c_char_p, c_int64)
     NUMPY.pool_handler = new_capsule(addressof(NUMPY.handler), keep_forever(b"mem_handler"), 0)
     result = Library(array_type=NUMPY.array_type, memory_order=LIKE_NUMPY)
+    joins = np.concatenate, np.stack, np.concatenate, np.hstack, np.vstack, np.dstack, np.column_stack
+    result.joins[:] = list(map(id, keep_forever(joins)))
     loader.native(_fill_in)(result)
     return result

@@ -1,17 +1,16 @@
 """Fetches from Python all that depends on dtypes and options but not on shapes.
 
 `Library.recipes(form, rank, axis, whole_dtype, piece_dtypes, *options)` is a cached function. It returns a
-tuple that starts with the address of a `Recipe`, or raises.
+tuple that starts with the address of a `Recipe` and the checked options, or None where no kernel serves, or raises.
 """
 
 from ctypes import Array, addressof, c_int64
 from typing import Annotated
 
 from catenate.backends.cpu.entry.arguments import FIRST_OPTION, SCALES, SHIFTS, SLOT_COUNT, TRANSFORMS
-from catenate.backends.cpu.entry.call import Call, hold_pieces, library_of
+from catenate.backends.cpu.entry.call import UNREAD, UNSERVED, Call, hold_pieces, library_of
 from catenate.backends.cpu.entry.cpython import (
     BUILTINS,
-    NEGATIVE_ZERO_BITS,
     Float,
     Py_DecRef,
     PyList_AsTuple,
@@ -19,6 +18,8 @@ from catenate.backends.cpu.entry.cpython import (
     PyLong_FromSsize_t,
     PyObject_Vectorcall,
     PyTuple_New,
+    is_negative_zero,
+    is_number,
     is_sequence,
     items_of,
     length_of,
@@ -27,7 +28,7 @@ from catenate.backends.cpu.entry.cpython import (
 )
 from catenate.backends.cpu.entry.numpy_arrays import has_metadata
 from catenate.core.operands import Operands, operand_at
-from catenate.core.records import Record, Words, at, compiled, local, record, unit
+from catenate.core.records import Record, Words, at, compiled, inlined, local, record, unit
 from catenate.jit.declare import shared
 
 _FIXED_KEYS = 5
@@ -67,23 +68,17 @@ RECENT = shared(RecentRecipes)
 
 
 @compiled
-def _is_negative_zero(value: int) -> bool:
-    return type_of(value) == BUILTINS.float_type and at(Float, value).bits == NEGATIVE_ZERO_BITS
-
-
-@compiled
 def _frozen(value: int) -> int:
     """A new reference to a hashable form of an option, or 0 if it would equal an option that acts otherwise."""
     if value == 0:
         return new_reference(BUILTINS.none)
-    if value == BUILTINS.none or _is_negative_zero(value) or has_metadata(value):
+    if value == BUILTINS.none or is_negative_zero(value) or has_metadata(value):
         return 0
     if not is_sequence(value):
         return new_reference(value)
     for index in range(length_of(value)):
         item = items_of(value)[index]
-        is_number = type_of(item) == BUILTINS.int_type or type_of(item) == BUILTINS.float_type
-        if _is_negative_zero(item) or not (is_number or item == BUILTINS.none):
+        if is_negative_zero(item) or not (is_number(item) or item == BUILTINS.none):
             return 0
     return PyList_AsTuple(value) if type_of(value) == BUILTINS.list_type else new_reference(value)
 
@@ -112,14 +107,25 @@ def _piece_dtypes(pieces: Operands, one_each: bool) -> int:
     return dtypes
 
 
+@inlined
+def _identity(thing: int) -> int:
+    """Equal floats are often not one object."""
+    return at(Float, thing).bits if type_of(thing) == BUILTINS.float_type else thing
+
+
+@inlined
+def _is_alike(thing: int, other: int) -> bool:
+    return thing == other or (type_of(thing) == type_of(other) and _identity(thing) == _identity(other))
+
+
 @compiled
 def _is_same(thing: int, other: int) -> bool:
-    """Whether two parts of a key are one object, or tuples of the same objects."""
+    """Whether two parts of a key are alike, or are tuples of things that are."""
     if thing == other or type_of(thing) != BUILTINS.tuple_type or type_of(other) != BUILTINS.tuple_type:
-        return thing == other
+        return _is_alike(thing, other)
     same = length_of(thing) == length_of(other)
     for index in range(length_of(thing) if same else 0):
-        same &= items_of(thing)[index] == items_of(other)[index]
+        same &= _is_alike(items_of(thing)[index], items_of(other)[index]) != 0
     return same
 
 
@@ -129,7 +135,8 @@ def _look_up(recipes: int, key: Words) -> int:
     mixed = 0
     for position in range(_KEY_COUNT):
         is_tuple = type_of(key[position]) == BUILTINS.tuple_type and length_of(key[position]) > 0
-        mixed = (mixed + (items_of(key[position])[0] if is_tuple else key[position])) * 0x9E3779B1
+        word = _identity(items_of(key[position])[0] if is_tuple else key[position])
+        mixed = (mixed + word + (word >> 40)) * 0x9E3779B1
     recent = RECENT.rows[mixed >> 32 & _RECENT_COUNT - 1]
     known = recent.recipes == recipes
     for position in range(_KEY_COUNT if known else 0):
@@ -170,7 +177,8 @@ def fetch_recipe(call: Call, arguments: Words, form: int, whole_dtype: int) -> i
         call.recipe = _look_up(library_of(call).recipes, key)
     for position in range(_KEY_COUNT):
         Py_DecRef(key[position])
-    if call.recipe == 0:
+    if call.recipe == 0 or call.recipe == BUILTINS.none:
+        call.obstacle = UNSERVED if call.recipe else UNREAD
         return 0
     recipe = at(Recipe, PyLong_AsSsize_t(items_of(call.recipe)[0]))
     for index in range(pieces.count):

@@ -6,6 +6,7 @@ there is no library, and tensors take the ordinary path.
 """
 
 import ctypes
+from collections.abc import Callable
 from ctypes import addressof, c_int64
 from functools import cache
 from typing import Annotated, Any
@@ -14,12 +15,16 @@ from catenate.backends.cpu.entry import cpython
 from catenate.backends.cpu.entry.cpython import (
     BUILTINS,
     Object,
+    Py_DecRef,
     PyDict_GetItem,
     PyErr_SetNone,
+    PyObject_Vectorcall,
     as_index,
+    new_reference,
+    tuple_of,
     type_of,
 )
-from catenate.backends.cpu.entry.library import DECLINED, Library
+from catenate.backends.cpu.entry.library import DECLINED, ONE, SEVERAL, UNSURE, Library
 from catenate.backends.cpu.job import Job
 from catenate.backends.cpu.pool import HUGE_PAGE, adopt
 from catenate.core.operands import (
@@ -99,7 +104,11 @@ class Torch(Record):
     wrap: int
     tensor_type: int
     parameter_type: int
-    keys_word: int  # where a TensorImpl keeps its dispatch keys
+    as_strided: int  # Python functions of a tensor, a shape and strides
+    resize: int
+    keys_word: int  # where a TensorImpl keeps its dispatch keys, its storage and its version counter
+    storage_word: int
+    version_word: int
     plain_keys: int  # those of a dense CPU tensor with no lazy bit and no wrapper
     inference_keys: int
     forward_ad: int  # the globals of that module, and the name of its level
@@ -123,6 +132,7 @@ def _empty_strided(
 
 
 Answer = c_int64 * 1
+Triple = c_int64 * 3
 
 
 @inlined
@@ -159,9 +169,9 @@ def _repeats_elements(operand: Operand) -> bool:
 
 @inlined
 def _leaves_storage(operand: Operand, handle: int) -> bool:
-    """A storage can be shrunk under its tensors."""
+    """A storage can be shrunk under its tensors, or refuse to give its address."""
     reach = _get(TORCH.get_storage_offset, handle) * operand.item + end_address(operand) - operand.data
-    return reach > _get(TORCH.get_storage_size, handle) and element_count(operand) > 0
+    return (operand.data == 0 or reach > _get(TORCH.get_storage_size, handle)) and element_count(operand) > 0
 
 
 @compiled
@@ -180,6 +190,8 @@ def _describe(arrays: Words, table: Operands, writable: bool) -> int:
         implementation = words_at(handle)[0]
         keys = words_at(implementation)[TORCH.keys_word]
         if keys != TORCH.plain_keys and (writable or keys != TORCH.inference_keys):
+            return DECLINED
+        if writable and words_at(implementation)[TORCH.version_word] == 0:  # PyTorch would throw on the write
             return DECLINED
         table.tracked |= tracks and _is_true(TORCH.requires_grad, implementation)
         code = _get(TORCH.get_dtype, handle) & _DTYPE_CODES - 1
@@ -217,6 +229,8 @@ def _allocate(operand: Operand) -> int:
     while code < _DTYPE_CODES - 1 and TORCH.dtypes[code] != operand.dtype:
         code += 1
     handle = local(Answer)
+    if TORCH.dtypes[code] != operand.dtype:
+        return 0
     if _empty_strided(TORCH.empty_strided, operand.rank, shape, strides, code, _CPU, -1, handle):
         return 0
     operand.data = _get(TORCH.get_mutable_data, handle[0])
@@ -226,6 +240,45 @@ def _allocate(operand: Operand) -> int:
     if size >= HUGE_PAGE:
         adopt(operand.data, size)
     return tensor
+
+
+@compiled
+def _count_owners(pieces: Operands) -> int:
+    first = 0
+    for index in range(pieces.count):
+        piece = operand_at(pieces, index)
+        storage = words_at(words_at(piece.owner + _HANDLE)[0])[TORCH.storage_word]
+        if element_count(piece) == 0 or (first and storage != first):
+            return SEVERAL if element_count(piece) else UNSURE
+        first = storage
+    return ONE
+
+
+@compiled
+def _call_with_axes(function: int, tensor: int, operand: Operand) -> int:
+    values = local(Triple)
+    values[0] = new_reference(tensor)
+    shape = local(Extents)
+    strides = local(Extents)
+    get_axes(operand, shape, strides, operand.item)
+    values[1] = tuple_of(shape, operand.rank)
+    values[2] = tuple_of(strides, operand.rank) if values[1] else 0
+    result = PyObject_Vectorcall(function, addressof(values), 3, 0) if values[2] else 0
+    for index in range(3):
+        Py_DecRef(values[index])
+    return result
+
+
+@compiled
+def _view(pieces: Operands, operand: Operand) -> int:
+    return _call_with_axes(TORCH.as_strided, operand_at(pieces, 0).owner, operand)
+
+
+@compiled
+def _resize(tensor: int, operand: Operand) -> bool:
+    result = _call_with_axes(TORCH.resize, tensor, operand)
+    Py_DecRef(result)
+    return result != 0
 
 
 @compiled
@@ -247,6 +300,9 @@ def _share_threads(job: Job) -> None:
 def _fill_in(library: Library) -> None:
     library.describe = address_of(_describe)
     library.allocate = address_of(_allocate)
+    library.count_owners = address_of(_count_owners)
+    library.make_view = address_of(_view)
+    library.resize = address_of(_resize)
     library.written = address_of(_written)
     library.share_threads = address_of(_share_threads)
 
@@ -255,8 +311,10 @@ def _probe(torch: Any) -> bool:
     def handle(tensor: Any) -> int:
         return id(tensor) + _HANDLE
 
-    def words(tensor: Any) -> list[int]:
-        return list(words_at(tensor._cdata)[:_PROBED_WORDS])
+    def place(samples: list[Any], is_sought: Callable[..., bool]) -> int:
+        """The first word of a TensorImpl whose values in the samples are the ones sought, or 0."""
+        rows = [words_at(sample._cdata) for sample in samples]
+        return next((word for word in range(_PROBED_WORDS) if is_sought(*(row[word] for row in rows))), 0)
 
     with torch._C.DisableTorchFunction(), torch._C._DisableTorchDispatch(), torch.inference_mode(False):
         plain = torch.zeros(1, dtype=torch.cfloat, device="cpu")
@@ -264,10 +322,16 @@ def _probe(torch: Any) -> bool:
             inferred = plain.clone()
         samples = [plain, inferred, plain.conj()]
         keys = [c_int64(torch._C._dispatch_keys(sample).raw_repr()).value for sample in samples]
-        places = [word for word, found in enumerate(zip(*map(words, samples))) if list(found) == keys]
-        if len(places) != 1 or words_at(handle(plain))[0] != plain._cdata:
+        storages = [sample.untyped_storage()._cdata for sample in samples]
+        TORCH.keys_word = place(samples, lambda *found: list(found) == keys)
+        TORCH.storage_word = place(samples, lambda *found: list(found) == storages)
+        TORCH.version_word = place(samples, lambda own, none, of_view: own == of_view != 0 and none == 0)
+        if (
+            not (TORCH.keys_word and TORCH.storage_word and TORCH.version_word)
+            or words_at(handle(plain))[0] != plain._cdata
+        ):
             return False
-        TORCH.keys_word, TORCH.plain_keys, TORCH.inference_keys = places[0], keys[0], keys[1]
+        TORCH.plain_keys, TORCH.inference_keys = keys[:2]
         get_dtype = ctypes.CFUNCTYPE(ctypes.c_int32, c_int64, ctypes.POINTER(ctypes.c_int32))(TORCH.get_dtype)
         for name, dtype in list(vars(torch).items()):
             if isinstance(dtype, torch.dtype) and name.startswith(
@@ -280,7 +344,7 @@ def _probe(torch: Any) -> bool:
 
 
 @cache
-def library() -> Library | None:
+def library(resize: Callable[..., None]) -> Library | None:
     import torch
 
     if not cpython.layouts_match():
@@ -301,8 +365,10 @@ def library() -> Library | None:
         other_type=TORCH.parameter_type,
         memory_order=LIKE_TORCH,
         runs_python=True,
-        concat=id(keep_forever(torch.cat)),
-        stack=id(keep_forever(torch.stack)),
+        takes_anything=True,
     )
+    joins = torch.cat, torch.stack, None, torch.hstack, torch.vstack, torch.dstack, torch.column_stack
+    result.joins[:] = [id(join) if join else 0 for join in keep_forever(joins)]
+    TORCH.as_strided, TORCH.resize = map(id, keep_forever((torch.Tensor.as_strided, resize)))
     loader.native(_fill_in)(result)
     return result

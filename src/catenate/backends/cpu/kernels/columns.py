@@ -3,11 +3,12 @@
 from ctypes import addressof
 
 from catenate.backends.cpu.job import LIMITS, Job
-from catenate.backends.cpu.kernels.copying import STAGING_BYTES, Staging, copy_runs, stream_bytes
+from catenate.backends.cpu.kernels.copying import copy_runs, stream_bytes
 from catenate.backends.cpu.kernels.interface import CANNOT, Kernel
 from catenate.backends.cpu.kernels.lines import cut
 from catenate.backends.cpu.kernels.tiles import TileRows, spread, tile_side, transpose_strip
 from catenate.backends.cpu.system import LINE
+from catenate.backends.cpu.workspace import STAGING_BYTES, workspace
 from catenate.core.moves import PLAIN, Move, move_after
 from catenate.core.records import compiled, inlined, local
 
@@ -83,7 +84,7 @@ def run(job: Job, first: Move, count: int, part: int, parts: int) -> None:
     row_bytes = count * first.run
     turn = max(4 * LINE // first.run, LIMITS.first_cache // 8 // row_bytes & -LINE)
     fills_rows = row_bytes == down.target_stride and turn * row_bytes <= STAGING_BYTES
-    staging = addressof(local(Staging)) if job.streaming and (fills_rows or not _joins(first)) else 0
+    staging = addressof(workspace().staging) if job.streaming and (fills_rows or not _joins(first)) else 0
     end = cut(down.extent, part + 1, parts, LINE)
     for row in range(cut(down.extent, part, parts, LINE), end, turn):
         _transpose_rows(job, first, count, row, min(turn, end - row), staging)

@@ -1,6 +1,6 @@
 """Casts and arithmetic on full vectors. Narrow runs are packed before and scattered after."""
 
-from ctypes import addressof, c_int8
+from ctypes import addressof
 
 from catenate.backends.cpu.job import Job, converter_of
 from catenate.backends.cpu.kernels.conversions import LANES
@@ -12,12 +12,11 @@ from catenate.backends.cpu.kernels.rows import walking_cost
 from catenate.backends.cpu.kernels.shuffling import Shuffle, begin_gather, gather
 from catenate.backends.cpu.kernels.strided import move_runs
 from catenate.backends.cpu.system import LINE
+from catenate.backends.cpu.workspace import CONVERTING_BYTES, workspace
 from catenate.core.moves import PLAIN, Move, run_count
 from catenate.core.records import compiled, local
 
-_STAGING_BYTES = 8192
 _STREAMED_BLOCK = 2048
-Staging = c_int8 * _STAGING_BYTES
 
 
 @compiled
@@ -31,11 +30,11 @@ def cost(job: Job, move: Move, count: int) -> int:
 
 @compiled
 def _convert_narrow(job: Job, move: Move, line: Line, shuffle: Shuffle, shuffles: bool) -> None:
-    packed = addressof(local(Staging))
-    converted = addressof(local(Staging))
+    packed = addressof(workspace().packed)
+    converted = addressof(workspace().converted)
     source_run = line.run * line.source_item
     target_run = line.run * line.target_item
-    block = _STAGING_BYTES // max(source_run, target_run)
+    block = CONVERTING_BYTES // max(source_run, target_run)
     for row in range(0, line.count, block):
         count = min(block, line.count - row)
         source = line.source + row * line.source_pitch
@@ -59,7 +58,7 @@ def _convert_narrow(job: Job, move: Move, line: Line, shuffle: Shuffle, shuffles
 
 @compiled
 def _convert_streaming(job: Job, move: Move, line: Line) -> None:
-    converted = addressof(local(Staging))
+    converted = addressof(workspace().converted)
     for row in range(line.count):
         target = line.target + row * line.target_pitch
         source = line.source + row * line.source_pitch

@@ -1,16 +1,11 @@
 """The loops that copy bytes, which every plain kernel falls back on."""
 
-from ctypes import c_int8
-
 from llvmlite import ir
 
 from catenate.backends.cpu.system import LINE, memcpy, prefetch
 from catenate.core.records import compiled, inlined
 from catenate.jit.code import I1, I8, I64, Code, Value, vector
 from catenate.jit.declare import emitted
-
-STAGING_BYTES = 64 << 10
-Staging = c_int8 * STAGING_BYTES  # on the stack, where a kernel puts together what it then streams out
 
 _WORTH_A_CALL = 16 << 10  # from here on, the C library may have a string instruction that skips reading the target
 WORTH_STREAMING = 8 * LINE  # in a shorter run, the lines at its ends cost more than streaming saves

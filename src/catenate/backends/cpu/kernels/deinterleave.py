@@ -1,5 +1,8 @@
 """Narrow runs picked out of wider rows, or read backwards, and packed side by side."""
 
+from ctypes import Array, addressof
+from typing import Annotated
+
 from catenate.backends.cpu.job import Job
 from catenate.backends.cpu.kernels.copying import copy_runs
 from catenate.backends.cpu.kernels.interface import CANNOT, Kernel
@@ -18,11 +21,16 @@ from catenate.backends.cpu.kernels.shuffling import (
     vector_width,
 )
 from catenate.backends.cpu.system import LINE
+from catenate.backends.cpu.workspace import fitting_a_table, workspace
 from catenate.core.moves import PLAIN, Move, move_after, run_count
-from catenate.core.records import compiled, local
+from catenate.core.records import Record, at, compiled, record
 
-Shuffles = Shuffle * MAX_TAPS
-Lines = Line * MAX_TAPS
+
+@fitting_a_table
+@record
+class Strands(Record):
+    shuffles: Annotated[Array[Shuffle], MAX_TAPS]
+    lines: Annotated[Array[Line], MAX_TAPS]
 
 
 @compiled
@@ -50,8 +58,8 @@ def cost(job: Job, first: Move, count: int) -> int:
 
 @compiled
 def run(job: Job, first: Move, count: int, part: int, parts: int) -> None:
-    shuffles = local(Shuffles)
-    lines = local(Lines)
+    strands = at(Strands, addressof(workspace().tables))
+    shuffles, lines = strands.shuffles, strands.lines
     for index in range(count):
         move = move_after(job.moves, first, index)
         begin_gather(shuffles[index], move.run, move.dims[0].source_stride)

@@ -1,5 +1,7 @@
 """A few narrow inputs woven into the rows of one target."""
 
+from ctypes import addressof
+
 from catenate.backends.cpu.job import Job
 from catenate.backends.cpu.kernels.copying import copy_runs
 from catenate.backends.cpu.kernels.interface import CANNOT, Kernel
@@ -17,10 +19,11 @@ from catenate.backends.cpu.kernels.shuffling import (
     taps_needed,
     vector_width,
 )
+from catenate.backends.cpu.workspace import fitting_a_table, workspace
 from catenate.core.moves import PLAIN, Move, move_after, run_count
-from catenate.core.records import compiled, local
+from catenate.core.records import at, compiled, local
 
-Lines = Line * MAX_TAPS
+Lines = fitting_a_table(Line * MAX_TAPS)
 
 
 @compiled
@@ -74,7 +77,7 @@ def cost(job: Job, first: Move, count: int) -> int:
 @compiled
 def run(job: Job, first: Move, count: int, part: int, parts: int) -> None:
     shuffle = local(Shuffle)
-    lines = local(Lines)
+    lines = at(Lines, addressof(workspace().tables))
     width = _width(job, first, count)
     begin_shuffle(shuffle, width, first.dims[0].target_stride, _rows_per_step(job, first, count, width))
     for index in range(count):

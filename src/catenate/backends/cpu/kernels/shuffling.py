@@ -9,9 +9,10 @@ from typing import Annotated
 
 from llvmlite import ir
 
-from catenate.backends.cpu.kernels.copying import Staging, copy_bytes, copy_runs, stream_bytes
+from catenate.backends.cpu.kernels.copying import copy_bytes, copy_runs, stream_bytes
 from catenate.backends.cpu.system import LINE
-from catenate.core.records import WORD, Bytes, Record, Words, compiled, inlined, local, offset_of, record, words_at
+from catenate.backends.cpu.workspace import workspace
+from catenate.core.records import WORD, Bytes, Record, Words, compiled, inlined, offset_of, record, words_at
 from catenate.jit.code import I8, I32, I64, Code, Value, vector
 from catenate.jit.declare import emitted
 from catenate.jit.target import target
@@ -158,10 +159,10 @@ def run_shuffle(shuffle: Shuffle, into: int, count: int, enough: int, streaming:
     if count < shuffle.spare_rows:
         return 0
     steps = min(count - shuffle.spare_rows, enough - 1) // shuffle.rows + 1
-    staging = addressof(local(Staging))
-    _run_steps(shuffle, staging if streaming else into, steps)
+    made = addressof(workspace().staging) if streaming else into
+    _run_steps(shuffle, made, steps)
     if streaming:
-        stream_bytes(into, staging, steps * shuffle.rows * shuffle.row_bytes)
+        stream_bytes(into, made, steps * shuffle.rows * shuffle.row_bytes)
     return steps * shuffle.rows
 
 

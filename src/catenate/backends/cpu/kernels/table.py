@@ -8,6 +8,7 @@ from catenate.backends.cpu.kernels import (
     deinterleave,
     fill,
     interleave,
+    pattern,
     rows,
     strided,
     transpose,
@@ -27,6 +28,7 @@ KERNELS = (
     deinterleave.KERNEL,
     columns.KERNEL,
     transpose.KERNEL,
+    pattern.KERNEL,
     convert.KERNEL,
     strided.KERNEL,
 )

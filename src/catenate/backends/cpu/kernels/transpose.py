@@ -3,11 +3,12 @@
 from ctypes import addressof
 
 from catenate.backends.cpu.job import Job, source_item, target_item
-from catenate.backends.cpu.kernels.copying import STAGING_BYTES, Staging, stream_runs
+from catenate.backends.cpu.kernels.copying import stream_runs
 from catenate.backends.cpu.kernels.interface import CANNOT, Kernel
 from catenate.backends.cpu.kernels.lines import cut
 from catenate.backends.cpu.kernels.strided import move_runs
 from catenate.backends.cpu.kernels.tiles import TileRows, spread, tile_side, transpose_strip
+from catenate.backends.cpu.workspace import STAGING_BYTES, workspace
 from catenate.core.moves import PLAIN, Move, run_count
 from catenate.core.records import compiled, local
 
@@ -104,7 +105,7 @@ def _move_block(
     if move.transform == PLAIN and not job.streaming:
         _transpose_block(item, side, target, source, rows, columns, target_pitch, along.source_stride)
         return
-    staging = addressof(local(Staging))
+    staging = addressof(workspace().staging)
     pitch = columns * item
     _transpose_block(item, side, staging, source, rows, columns, pitch, along.source_stride)
     if move.transform == PLAIN:

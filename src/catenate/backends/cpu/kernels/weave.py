@@ -7,8 +7,6 @@ from ctypes import addressof, c_int8
 
 from catenate.backends.cpu.job import LIMITS, Job
 from catenate.backends.cpu.kernels.copying import (
-    STAGING_BYTES,
-    Staging,
     copy_block,
     copy_bytes,
     copy_runs,
@@ -18,6 +16,7 @@ from catenate.backends.cpu.kernels.copying import (
 from catenate.backends.cpu.kernels.interface import CANNOT, Kernel
 from catenate.backends.cpu.kernels.lines import cut
 from catenate.backends.cpu.system import LINE, prefetch
+from catenate.backends.cpu.workspace import STAGING_BYTES, workspace
 from catenate.core.moves import PLAIN, Dim, Move, move_after, move_bytes
 from catenate.core.records import at, compiled, inlined, local
 
@@ -104,7 +103,7 @@ def _source_at(move: Move, row: int) -> int:
 
 @compiled
 def _take_turns(job: Job, first: Move, count: int, row: int, rows: int, way: int) -> None:
-    staging = addressof(local(Staging))
+    staging = addressof(workspace().staging)
     start = first.target + row * first.dims[0].target_stride
     for index in range(count):
         move = move_after(job.moves, first, index)
