@@ -24,7 +24,7 @@ class Band(Record):
 
 BAND_BYTES = sizeof(Band)
 
-_WIDEST_SHARED_RUN = 4096  # wider runs lose nothing by going one input at a time
+_WIDEST_SHARED_RUN = 16 << 10  # or half that if streamed; wider runs lose nothing by going one input at a time
 _MOST_IN_BAND = 256
 _LEAST_TURN = 2048  # bytes of each move in a task, so that starting on it is a small part of the work
 _TOO_SMALL_TO_BAND = 512
@@ -46,7 +46,8 @@ def _task_bytes(job: Job) -> int:
 
 @compiled
 def _share_rows(job: Job, move: Move, other: Move) -> bool:
-    if other.rank == 0 or max(move.run, other.run) * target_item(job, move) > _WIDEST_SHARED_RUN:
+    widest = max(move.run * target_item(job, move), other.run * target_item(job, other))
+    if other.rank == 0 or widest > _WIDEST_SHARED_RUN >> job.streaming:
         return False
     outer = move.dims[move.rank - 1]
     if move.target_slot == other.target_slot and abs(other.target - move.target) < outer.target_stride:

@@ -26,7 +26,7 @@ from catenate.backends.cpu.entry.cpython import (
     new_reference,
     type_of,
 )
-from catenate.backends.cpu.entry.numpy_arrays import has_metadata
+from catenate.backends.cpu.entry.numpy_arrays import NUMPY, has_metadata
 from catenate.core.operands import Operands, operand_at
 from catenate.core.records import Record, Words, at, compiled, inlined, local, record, unit
 from catenate.jit.declare import shared
@@ -72,7 +72,7 @@ def _frozen(value: int) -> int:
     """A new reference to a hashable form of an option, or 0 if it would equal an option that acts otherwise."""
     if value == 0:
         return new_reference(BUILTINS.none)
-    if value == BUILTINS.none or is_negative_zero(value) or has_metadata(value):
+    if value == BUILTINS.none or is_negative_zero(value) or has_metadata(value) or type_of(value) == NUMPY.array_type:
         return 0
     if not is_sequence(value):
         return new_reference(value)
