@@ -81,13 +81,16 @@ def entry(*parameters):
     return mark
 
 
+RELAXED = 2
+
+
 class Driver:
     """Launches run at once, unless their stream is in `graphs` (being captured) or in `stalled`."""
 
     def __init__(self, folder):
         self.folder, self.sources, self.handles = folder, {}, [None]
         self.launches, self.waits, self.events = [], [], {}
-        self.graphs, self.stalled, self.failure = {}, {}, 0
+        self.graphs, self.stalled, self.failure, self.capture_mode = {}, {}, 0, 0
         self.contexts = defaultdict(list)
         methods = {name: getattr(self, name) for name in dir(self) if name.startswith("cu")}
         self._entries = {name.encode(): method.prototype(method) for name, method in methods.items()}
@@ -202,9 +205,14 @@ class Driver:
             self.graphs[stream] = self.graphs[self.events[event]]
         return 0
 
+    @entry(POINTER(c_int))
+    def cuThreadExchangeStreamCaptureMode(self, mode):
+        mode[0], self.capture_mode = self.capture_mode, mode[0]
+        return 0
+
     @entry(c_void_p)
     def cuEventQuery(self, event):
-        assert not self.graphs, "a query would invalidate the capture"
+        assert not self.graphs or self.capture_mode == RELAXED, "a query would invalidate the capture"
         return NOT_READY if self.events[event] in self.stalled else 0
 
     @entry(c_void_p)

@@ -132,6 +132,25 @@ def test_a_captured_plan_replays_without_its_python_objects(cuda, driver, count,
         assert cuda.download(out).tolist() == np.repeat(turn * np.arange(count), 3).tolist()
 
 
+def test_every_call_on_another_stream_rejoins_a_capture(cuda, driver, pair, monkeypatch):
+    join = cuda.plan(pair[1], 1, queue=0x50)
+    monkeypatch.setattr(emulated_cupy.current, "ptr", 0x60)
+    driver.graphs[0x60] = []
+    join(pair[1])
+    join(pair[1])
+    assert driver.waits == [(0x50, 0x60), (0x60, 0x50)] * 2
+
+
+def test_held_arrays_outlast_the_capture_of_an_unrelated_stream(cuda, driver, pair):
+    (hosts, arrays), _ = pair, driver.stalled.setdefault(0x50, [])
+    cuda.plan(arrays, 1, queue=0x50)(arrays)
+    watched, driver.graphs[0x70] = weakref.ref(arrays.pop()), []
+    cuda.check(hosts, 1)
+    gc.collect()
+    assert watched() is not None
+    assert driver.capture_mode == 0
+
+
 def test_errors_name_their_cause(cuda, driver, pair, monkeypatch):
     with pytest.raises(RuntimeError, match="cannot find device cuda:7: CUDA_ERROR_INVALID_DEVICE"):
         cuda.plan([ct.Spec((1,), "f4", device="cuda:7")])

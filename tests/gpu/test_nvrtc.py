@@ -47,6 +47,19 @@ def test_accesses_are_vectors_and_arithmetic_is_not_fused(kernel):
     assert ".local" not in assembly, "the table or a vector was copied to a thread's slow memory"
 
 
+@pytest.mark.parametrize("name", ["float64", "complex64", "complex128"])
+def test_misaligned_elements_are_read_and_written_as_bytes(name):
+    element = ELEMENTS[name]
+    for conversion in (Conversion(element, ELEMENTS["complex64"]), accumulation(element, element).conversion):
+        assembly = compiled([Routine("strided", conversion, aligned=False)], output="PTX").decode()
+        # The loop's accesses to the arrays lie between its first byte read and its last byte written.
+        accesses = re.findall(r"\b(ld|st)\.(?!param)[\w.]*?[ubf](\d+)\b", assembly)
+        last_store = max(index for index, (kind, _) in enumerate(accesses) if kind == "st")
+        loop = accesses[accesses.index(("ld", "8")) : last_store + 1]
+        assert {bits for _, bits in loop} == {"8"}
+        assert loop.count(("ld", "8")) >= element.size * (1 + conversion.accumulates)
+
+
 def test_a_failed_compilation_shows_the_log():
     with pytest.raises(RuntimeError, match=r"sm_12.*invalid value"):
         compiled([Routine("rows", copying(1))], 12)

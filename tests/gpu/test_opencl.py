@@ -1,6 +1,7 @@
 """What is particular to OpenCL: the public functions, queues, events, builds and errors."""
 
 import gc
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -11,6 +12,7 @@ from support import assert_same, noise, run_python, values
 
 import catenate as ct
 from catenate.backends.gpu import opencl_devices
+from catenate.backends.gpu.executable import GpuExecutable
 
 
 @pytest.fixture
@@ -129,6 +131,33 @@ def test_pools_sub_buffers_and_shared_memory(opencl):
     whole = opencl.upload(host)
     halves = [cl.array.Array(queue, 128, "f4", data=whole.base_data.get_sub_region(at, 512)) for at in (512, 0)]
     assert_same(ct.concat(halves, out=whole).get(), np.roll(host, 128))
+
+
+def test_pooled_memory_is_not_written_while_its_own_queue_still_uses_it(opencl):
+    queue, other = opencl.queue, cl.CommandQueue(opencl.queue.context)
+    pool = cl.tools.MemoryPool(cl.tools.ImmediateAllocator(queue))
+    x, earlier = (cl.array.to_device(queue, np.ones(count, "f4"), allocator=pool) for count in (64, 128))
+    join = ct.plan([x, x], queue=other)
+    kept = join([x, x]), earlier.fill(0).finish()
+    other.finish()
+    gate = cl.UserEvent(queue.context)
+    cl.enqueue_barrier(queue, wait_for=[gate])
+    earlier.fill(7)
+    del earlier
+    result = join([x, x])
+    time.sleep(0.2)  # time to go wrong
+    gate.set_status(cl.command_execution_status.COMPLETE)
+    queue.finish()
+    assert result.get().tolist() == kept[0].get().tolist() == [1] * 128
+
+
+def test_shared_memory_that_starts_off_a_vector_is_not_read_as_vectors(opencl, monkeypatch):
+    memory, built = cl.csvm_empty(opencl.queue.context, 64, "f4", alignment=64), []
+    real = GpuExecutable.schedule
+    monkeypatch.setattr(GpuExecutable, "schedule", lambda *given: built.append(real(*given)) or built[-1])
+    x = cl.array.Array(opencl.queue, (4, 8), "f4", data=cl.SVM(memory[1:33]))
+    ct.concat([x[:, :4], x[:, 4:]], 1).finish()
+    assert {choice.routine.conversion.source.size for choice in built[-1].choices} == {4}
 
 
 def test_a_plan_builds_once_for_all_lengths_and_numbers(opencl, rng):

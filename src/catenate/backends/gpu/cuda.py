@@ -110,7 +110,7 @@ class CudaExecutable(GpuExecutable):
         room = None if binding.room is None else library.allocate(binding.room, like)
         with self._device:
             # The libraries order the use and reuse of memory on their current stream only.
-            follows = stream != current and not devices.is_capturing(stream)
+            follows = stream != current and devices.may_follow(stream, current)
             if follows:
                 devices.follow(stream, current)
             self._enqueue(binding, addresses, room, stream)

@@ -8,6 +8,8 @@ from catenate.backends.gpu.nvrtc import bindings, checked, machine_code
 from catenate.backends.gpu.records import Variant
 from catenate.backends.gpu.traits import Traits
 
+_LEGACY_STREAM = 1  # or 0
+
 
 @functools.cache
 def driver() -> Any:
@@ -23,6 +25,8 @@ def stream_handle(stream: Any) -> int:
     if hasattr(stream, "__cuda_stream__"):
         return int(stream.__cuda_stream__()[1])
     handle = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
+    if type(handle).__name__ == "CUstream":
+        return int(handle)
     if type(handle) is not int:
         raise TypeError(f"queue is of type {type(stream).__name__}, but must be a CUDA stream or its handle")
     return handle
@@ -30,6 +34,11 @@ def stream_handle(stream: Any) -> int:
 
 def is_capturing(stream: int) -> bool:
     return bool(checked(driver().cuStreamIsCapturing(stream), "query a CUDA stream"))
+
+
+def may_follow(stream: int, earlier: int) -> bool:
+    """A stream that is being captured can wait only within its capture, of which the legacy stream is never part."""
+    return not is_capturing(stream) or (earlier > _LEGACY_STREAM and is_capturing(earlier))
 
 
 def _event_on(stream: int) -> Any:
@@ -51,7 +60,10 @@ def watch(stream: int) -> Callable[[], bool]:
     api, event = driver(), _event_on(stream)
 
     def is_done() -> bool:
+        # In any other mode a query would invalidate the capture of some other stream.
+        _, usual = api.cuThreadExchangeStreamCaptureMode(api.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
         done = api.cuEventQuery(event)[0] != api.CUresult.CUDA_ERROR_NOT_READY
+        api.cuThreadExchangeStreamCaptureMode(usual)
         if done:
             api.cuEventDestroy(event)
         return bool(done)

@@ -15,6 +15,11 @@ typedef uint4 __attribute__((aligned(1))) u128;
 #else
 typedef uint4 u128;
 #endif
+#ifdef __clang__
+#define COPY_BYTES __builtin_memcpy
+#else
+#define COPY_BYTES(to, from, size) for (size_t i = 0; i < (size); i++) (to)[i] = (from)[i]
+#endif
 #define as_u32 as_uint
 #define as_u64 as_ulong
 #define as_f32 as_float

@@ -56,7 +56,11 @@ _STRIDED = """typedef struct $packed { $Source value; } From;
         typedef struct $packed { $Target value; } To;
         FEW_COPIES for (u32 i = lane; i < length; i += team) {
             GLOBAL To* to = (GLOBAL To*)(at.target + i * target_step);
-            to->value = $convert(((GLOBAL const From*)(at.source + i * source_step))->value, to->value, constants);
+            /* Whole structs, since NVRTC forgets that a member which is itself a struct is packed. */
+            const From x = *(GLOBAL const From*)(at.source + i * source_step);
+            To y = *to;
+            y.value = $convert(x.value, y.value, constants);
+            *to = y;
         }"""
 
 # Stores are whole vectors between a ragged head and tail. So are loads, where the source then lines up too.
@@ -88,7 +92,7 @@ _ROWS = """GLOBAL const $Source* from = (GLOBAL const $Source*)at.source;
         }"""
 
 # A CPU's compiler chooses its own vectors, and the C library's copy beats them by a quarter.
-_SERIAL_COPY = "__builtin_memcpy(at.target, at.source, length * sizeof($Source));"
+_SERIAL_COPY = "COPY_BYTES(at.target, at.source, length * sizeof($Source));"
 _SERIAL_ROWS = """GLOBAL const $Source* restrict from = (GLOBAL const $Source*)at.source;
         GLOBAL $Target* restrict to = (GLOBAL $Target*)at.target;
         for (size_t i = 0; i < length; i++) to[i] = $convert(from[i], to[i], constants);"""

@@ -26,6 +26,7 @@ class Binding(NamedTuple):
 
     queue: Any
     offsets: list[int]
+    alignment: int
     kernel: Any
     lock: threading.Lock
     table: Any
@@ -53,6 +54,12 @@ def _is_lent(array: Any, queue: Any) -> bool:
         return data.hostbuf is not None
     in_order = not queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
     return not (type(data) is cl.tools.PooledBuffer and array.queue == queue and in_order)
+
+
+def _markers(targets: Sequence[Any], queue: Any) -> list[Any]:
+    """A pool may hand out memory that is still in use, since it counts on the order of the array's own queue."""
+    queues = {each.queue for each in targets if type(each.base_data) is not cl.Buffer}
+    return [cl.enqueue_marker(own) for own in queues - {queue, None}]
 
 
 def _supersede(events: list[Any], awaited: dict[int, Any], last: Any) -> None:
@@ -90,21 +97,25 @@ class OpenCLExecutable(GpuExecutable):
             raise ValueError(f"{subject} belongs to another OpenCL context than the queue that the call runs on")
         return queue
 
-    def _bind(self, queue: Any, offsets: list[int]) -> Binding:
+    def _bind(self, queue: Any, offsets: list[int], alignment: int) -> Binding:
         traits = devices.traits_of(queue.device)
-        schedule = self.schedule(traits, alignment_of(offsets))
+        schedule = self.schedule(traits, alignment)
         variant, kernel, lock = _build(queue, traits, schedule)
         flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
         table = cl.Buffer(queue.context, flags, hostbuf=schedule.placed(offsets))
-        return Binding(queue, offsets, kernel, lock, table, schedule.launches, variant)
+        return Binding(queue, offsets, alignment, kernel, lock, table, schedule.launches, variant)
 
     def run(self, arrays: Sequence[Any]) -> None:
         queue = self._queue(arrays)
         if not self._targets:
             return
         pending = {id(event): event for each in arrays if each is not None for event in each.events}
+        awaited = [*pending.values(), *_markers([arrays[slot] for slot in self._targets], queue)]
         try:
-            last = self._enqueue(queue, arrays, list(pending.values()))
+            for other in {event.command_queue for event in awaited} - {queue, None}:
+                other.flush()  # or its commands might never start
+            last = self._enqueue(queue, arrays, awaited)
+            queue.flush()
         except cl.MemoryError as error:  # drivers may put off allocation until a buffer's first use
             raise MemoryError(f"{queue.device.name} has no room for these arrays: {error}") from error
         with _EVENTS_LOCK:
@@ -117,9 +128,12 @@ class OpenCLExecutable(GpuExecutable):
 
     def _enqueue(self, queue: Any, arrays: Sequence[Any], events: list[Any]) -> Any:
         offsets = [0 if each is None else each.offset for each in arrays]
+        # Buffers start aligned, but shared virtual memory need not.
+        unusual = [each.base_data for each in arrays if each is not None and type(each.base_data) is not cl.Buffer]
+        alignment = alignment_of({*offsets, *(getattr(data, "svm_ptr", 0) for data in unusual)})
         binding = self._binding
-        if binding is None or binding.offsets != offsets or binding.queue != queue:
-            binding = self._binding = self._bind(queue, offsets)
+        if binding is None or binding[:3] != (queue, offsets, alignment):
+            binding = self._binding = self._bind(queue, offsets, alignment)
         kernel, (_, group_size, capacity) = binding.kernel, binding.variant
         for argument, groups, slots in binding.launches:
             buffers = [arrays[slot].base_data for slot in slots]

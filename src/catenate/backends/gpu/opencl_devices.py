@@ -70,9 +70,10 @@ def traits_of(device: Any) -> Traits:
     if not device.endian_little:
         raise TypeError(f"{device.name} is big-endian, but the kernels need a little-endian device")
     is_cpu = device.type & cl.device_type.CPU and not device.type & cl.device_type.GPU
+    most_items = min(device.max_work_group_size, device.max_work_item_sizes[0])
     return Traits(
         device.name,
-        1 if is_cpu else min(GPU_GROUP_SIZE, 1 << device.max_work_group_size.bit_length() - 1),
+        1 if is_cpu else min(GPU_GROUP_SIZE, 1 << most_items.bit_length() - 1),
         min((device.max_parameter_size - _OTHER_ARGUMENT_BYTES) // (device.address_bits // 8), _MOST_BUFFERS),
         "cl_khr_fp64" in device.extensions.split(),
         bool(device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT),
@@ -98,6 +99,13 @@ def build(context: Any, device: Any, variant: Variant) -> tuple[Any, threading.L
     with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
         program = _program(context, device, generate(variant, dialects.opencl))
     kernel = cl.Kernel(program, "run_moves")
+    most_items = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, device)
+    local_bytes = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, device)
+    if most_items < variant.group_size or local_bytes > device.local_mem_size:
+        needs = f"{variant.group_size} work items and {local_bytes:,} bytes of local memory per group"
+        raise TypeError(
+            f"these kernels need {needs}, but {device.name} allows {most_items} and {device.local_mem_size:,}"
+        )
     # Without these, PyOpenCL finds out what `launch` is by raising and catching exceptions.
     kernel.set_scalar_arg_dtypes([None, "V16", *[None] * variant.capacity])
     return kernel, threading.Lock()
