@@ -76,4 +76,5 @@ def growable(lib, rows):
 
     yield "a sliding window", slide, lambda: lib.join([cache[:, 1:], step], 1)[:0]
     take = np.take if lib is NUMPY else lambda x, indices, axis: x.index_select(axis, indices)
-    yield "select", partial(searched.select, beams, 0), lambda: take(cache, beams, 0) is None or None
+    held = [cache]
+    yield "select", partial(searched.select, beams, 0), lambda: held.append(take(held.pop(), beams, 0))

@@ -1,6 +1,8 @@
 """Why a call cannot go ahead. Adapters turn a refusal into the exception that their library would raise."""
 
+import functools
 from enum import Enum, auto
+from typing import Any
 
 
 class Cause(Enum):
@@ -24,7 +26,12 @@ class Unserved(TypeError):
     """A sound call that only the inputs' own library can carry out."""
 
 
-def log_hand_over(operation: str, library: str, reason: object) -> None:
+@functools.cache
+def logger() -> Any:
     import logging
 
-    logging.getLogger("catenate").debug("%s goes to %s: %s", operation, library, reason)
+    return logging.getLogger("catenate")
+
+
+def log_hand_over(operation: str, library: str, reason: object) -> None:
+    logger().debug("%s goes to %s: %s", operation, library, reason)

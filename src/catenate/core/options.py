@@ -173,6 +173,8 @@ class Options(NamedTuple):
     @property
     def own(self) -> list[str]:
         """The options in use that array libraries lack."""
+        if self is DEFAULTS:
+            return []
         given = [name for name in ("scales", "shifts", "clip", "pad", "transforms") if getattr(self, name) is not None]
         return given + ["broadcast"] * bool(self.broadcast) + ["copy"] * (self.copy is False)
 

@@ -83,7 +83,7 @@ def _batch_spec(family: ArrayFamily, samples: Sequence[Any], options: Options) -
 class Batcher:
     def __init__(self, to_torch: bool, pin_memory: bool) -> None:
         self.to_torch = to_torch
-        torch = importlib.import_module("torch") if to_torch or pin_memory else sys.modules.get("torch")
+        torch = sys.modules.get("torch") or (importlib.import_module("torch") if to_torch or pin_memory else None)
         self.torch = cast(Any, torch)
         self.in_worker = to_torch and self.torch.utils.data.get_worker_info() is not None
         self.pins = pin_memory and not self.in_worker  # pinned pages do not survive the trip to the main process

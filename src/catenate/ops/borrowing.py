@@ -33,23 +33,21 @@ class BorrowingFamily(NamespaceFamily):
     def item_size(self, array: Any) -> int:
         return int(array.dtype.itemsize)
 
-    def _repays(self, arrays: list[Any], count: int, rows: int) -> bool:
+    def _repays(self, arrays: list[Any], count: int, call: JoinCall | SplitCall) -> bool:
         first = arrays[0]
         if len(set(map(type, arrays))) > 1:
             return False
         elements = sum([math.prod(array.shape) for array in arrays])
         if type(elements) is not int or elements < _FEWEST_ELEMENTS:  # a traced shape may be symbolic
             return False
-        if not self.repays(elements * self.item_size(first), count, rows):
+        if not self.repays(elements * self.item_size(first), count, call.rows(first.shape)):
             return False
         return all(array.dtype == first.dtype and self.can_borrow(array) for array in arrays)
 
     def join(self, call: JoinCall) -> Any:
         options = call.options
         keeps_dtype = options.dtype is None and call.out is None and options.order in ("K", "C") and options.copy
-        if not (
-            keeps_dtype and self._repays(call.arrays, len(call.arrays), call.rows(getattr(call.arrays[0], "shape", ())))
-        ):
+        if not (keeps_dtype and self._repays(call.arrays, len(call.arrays), call)):
             return super().join(call)
         in_c_order = options if call.form > rules.FLAT else options._replace(order="C")
         result = join_again(call._replace(arrays=list(map(self.borrow, call.arrays)), options=in_c_order))
@@ -61,7 +59,7 @@ class BorrowingFamily(NamespaceFamily):
             call.inputs is not None
             or call.out is not None
             or call.dtype is not None
-            or not self._repays([call.whole], count, math.prod(call.whole.shape[: call.axis]))
+            or not self._repays([call.whole], count, call)
         ):
             return super().split(call)
         return [self.adopt(piece, call.whole) for piece in split_again(call._replace(whole=self.borrow(call.whole)))]

@@ -53,6 +53,10 @@ class SplitCall(NamedTuple):
     def join_form(self) -> int:
         return rules.STACK if self.form == rules.UNSTACK else rules.FLAT if self.axis is None else rules.CONCAT
 
+    def rows(self, shape: tuple[int, ...]) -> int:
+        """How many times the pieces take turns in a whole of this shape."""
+        return math.prod(shape[: self.axis])
+
     def keys(self, shapes: Sequence[tuple[Any, ...]]) -> list[tuple[Any, ...]]:
         """The index into the whole of each piece, without its padding. The pieces of a flat join come out flat."""
         rooms, pad = self.whole.shape, self.options.pad

@@ -17,7 +17,7 @@ from catenate.ops.join import concat
 
 
 def as_storage(data: Any, name: str) -> Any:
-    if isinstance(data, list | tuple | range) and not isinstance(data, Spec):
+    if isinstance(data, (list, tuple, range)) and not isinstance(data, Spec):
         return np.asarray(data)
     if not isinstance(family_of([data]), ArrayFamily) or not hasattr(data, "dtype"):
         raise TypeError(f"{name} is of type {type(data).__name__}, but must be an array that the engine can read")

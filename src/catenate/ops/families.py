@@ -152,7 +152,7 @@ def family_for(call: JoinCall) -> Family:
 
 
 def as_list(arrays: Any, name: str = "arrays") -> list[Any]:
-    if isinstance(arrays, list | tuple) and not isinstance(arrays, Spec):
+    if isinstance(arrays, (list, tuple)) and not isinstance(arrays, Spec):
         return list(arrays)
     # NumPy takes an array as the list of its rows, and PyTorch does not.
     is_sequence = hasattr(arrays, "__getitem__") and hasattr(arrays, "__len__") and not hasattr(arrays, "grad_fn")

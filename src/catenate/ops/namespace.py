@@ -8,7 +8,7 @@ from typing import Any
 
 from catenate.core import rules
 from catenate.core.errors import log_hand_over
-from catenate.core.options import ANY_STRATEGY, per_input
+from catenate.core.options import ANY_STRATEGY, DEFAULTS, per_input
 from catenate.ops import namespace_options
 from catenate.ops.calls import SCALARS, JoinCall, SplitCall
 from catenate.ops.families import Family
@@ -87,6 +87,8 @@ class NamespaceFamily(Family):
     def join(self, call: JoinCall) -> Any:
         self.note(call)
         options, arrays = call.options, call.arrays
+        if options is DEFAULTS and call.out is None and not isinstance(arrays[0], SCALARS):
+            return self.join_plainly(self.namespace(arrays[0]), call, arrays)
         present = [array for array in arrays if not isinstance(array, SCALARS)]
         xp = self.namespace(present[0])
         if options.broadcast:

@@ -1,7 +1,6 @@
 """PyTorch tensors: which calls the engine takes, and PyTorch's own rules for `out`."""
 
 import functools
-import math
 from importlib import import_module
 from typing import Any
 
@@ -216,8 +215,7 @@ class TorchFamily(ArrayFamily):
             return self.hand_over_split(call, "the pieces need gradients of their own")
         self.connect(call)
         count = call.whole.shape[call.axis] if call.lengths is None else len(call.lengths)
-        rows = math.prod(call.whole.shape[: call.axis])
-        if call.dtype is None and not rules.repays_python(call.whole.nbytes, count, rows):
+        if call.dtype is None and not rules.repays_python(call.whole.nbytes, count, call.rows(call.whole.shape)):
             self.note_hand_over(call, "a small split that needs gradients is quicker there")
             return tracked_split(call.whole, call.axis, call.lengths, False)
         return list(Split.apply(call, call.whole))

@@ -22,6 +22,7 @@ from catenate.backends.cpu.entry.cpython import (
 )
 from catenate.backends.cpu.entry.respelling import call_with
 from catenate.core import hooks
+from catenate.core.errors import logger
 from catenate.core.operands import element_count, operand_at
 from catenate.core.records import WORD, Record, Words, compiled, keep_forever, local, record, words_at
 from catenate.core.rules import FLAT, STACK, outer_count, repays_python
@@ -41,7 +42,7 @@ class Helpers(Record):
 
 _HELPERS = (
     *(hooks.USUAL_JOINS, hooks.TRACKED_JOINS, hooks.TRACKED_SPLITS),
-    *(logging.getLogger("catenate").isEnabledFor, logging.DEBUG),
+    *(logger().isEnabledFor, logging.DEBUG),
 )
 HELPERS = shared(Helpers)
 Helpers.__init__(HELPERS, *map(id, keep_forever(_HELPERS)))
