@@ -1,9 +1,10 @@
 """Looks for cliffs against NumPy across row widths, input counts, sizes and layouts.
 
-python benchmarks/sweep.py [widths counts sizes layouts changing sharing]
+python benchmarks/sweep.py [widths counts sizes layouts changing random sharing]
 """
 
 import multiprocessing
+import os
 import sys
 import time
 from functools import partial
@@ -80,6 +81,37 @@ def changing():
     print(f"1,000 joins, each with new widths and run once: {times[1] / times[0]:.1f}x")
 
 
+def _random_input(rng, shape, dtype, order, is_rough):
+    steps = rng.choice([1, 1, 1, 2, -1], len(shape)) if is_rough else [1] * len(shape)
+    margins = rng.choice([0, 0, 3], len(shape)) * is_rough
+    room = ones(*(shape[k] * abs(steps[k]) + margins[k] for k in order), dtype=dtype).transpose(np.argsort(order))
+    return room[tuple(slice(None, None, step) for step in steps)][tuple(map(slice, shape))]
+
+
+def random():
+    """Joins of every rank, layout and dtype, from 100 elements to 2 million. The seed is in `SEED`."""
+    rng, rows = np.random.default_rng(int(os.environ.get("SEED", 0))), []
+    for _ in range(600):
+        count, rank = rng.choice([2, 2, 3, 5, 20]), rng.integers(1, 6)
+        shape, axis = rng.choice([1, 2, 3, 4, 7, 16, 30, 100], rank), int(rng.integers(rank))
+        elements = 10 ** rng.uniform(2, 6.3) / count
+        while shape.prod() > elements * 2:
+            shape[shape.argmax()] //= 2
+        shape[rng.integers(rank)] *= max(1, int(elements / shape.prod()))
+        dtype, is_rough = rng.choice(["u1", "f2", "f4", "f4", "f8", "c16"]), rng.random() < 0.3
+        shared = rng.permutation(rank) if rng.random() < 0.4 else np.arange(rank)
+        orders = [rng.permutation(rank) if rng.random() < 0.15 else shared for _ in range(count)]
+        arrays = [_random_input(rng, shape, dtype, order, is_rough) for order in orders]
+        wide = "f8" if rng.random() < 0.2 and dtype != "c16" else None
+        own, other = (seconds(partial(m.concatenate, arrays, axis, dtype=wide), 0.004) for m in (ct, np))
+        strides = dict.fromkeys(x.strides for x in arrays)
+        rows.append((other / own, own, f"{count} x {shape} {dtype} to {wide}, axis {axis}, by {list(strides)[:3]}"))
+    ratios = np.array([row[0] for row in rows])
+    print(f"random joins: geometric mean {np.exp(np.log(ratios).mean()):.2f}x, {(ratios < 0.95).sum()} of 600 lose")
+    for ratio, own, name in sorted(rows)[: int(os.environ.get("WORST", 5))]:
+        print(f"{ratio:6.2f}x {own * 1e6:9.1f} us  {name}")
+
+
 def _time_workloads(name):
     """Seconds per call in this process, while another runs the same join."""
     module, times = {"catenate": ct, "numpy": np}[name], []
@@ -103,6 +135,6 @@ def sharing():
 
 
 ct.warmup()
-SECTIONS = {f.__name__: f for f in (widths, counts, sizes, layouts, changing, sharing)}
+SECTIONS = {f.__name__: f for f in (widths, counts, sizes, layouts, changing, random, sharing)}
 for section in sys.argv[1:] or SECTIONS:
     SECTIONS[section]()

@@ -80,6 +80,14 @@ class Example:
     weight: float
 
 
+def test_a_worker_batches_on_the_cpu_whatever_the_default_device(monkeypatch):
+    monkeypatch.setattr(torch.utils.data, "get_worker_info", object)
+    with torch.device("meta"):
+        batch = ct.collate([np.arange(2)] * 2, to="torch")
+    assert batch.is_shared()
+    assert batch.tolist() == [[0, 1]] * 2
+
+
 def test_leaves_keep_their_library(engine):
     batch = ct.collate([Example((np.ones(2), torch.ones(1)), index) for index in (0.5, 2)])
     assert type(batch) is Example and type(batch.pair) is tuple

@@ -37,6 +37,8 @@ def cases(rng):
             yield [values(rng, (rows, 3), dtype) for dtype in dtypes], 1
             yield [values(rng, (2, rows), dtype) for dtype in dtypes], 1
             yield [values(rng, (rows, 20), dtypes[0]).T, values(rng, (20, 1), dtypes[1])], 1
+            yield [values(rng, (rows, 5, 3), dtypes[0])[:, :4, ::-1], values(rng, (1, 4, 3), dtypes[1])], 0
+            yield [values(rng, (rows, 2, 3), dtypes[0]).transpose(0, 2, 1), values(rng, (rows, 3, 1), dtypes[1])], 2
             yield [values(rng, (rows, 3), dtypes[0])[:, 1], values(rng, (1,), dtypes[1])], 0
 
 
@@ -92,6 +94,12 @@ def test_the_same_cases_reversed(engine, rng, request, caches):
         for guard, x in zip(guards, arrays):
             assert_same(guard.out, x.astype(whole.dtype), order=False)
             assert guard.intact()
+
+
+def test_a_converted_input_shares_a_band_with_a_plain_one():
+    with ct.settings(threads=2):
+        plan = ct.plan([ct.Spec((512, 1500), "u1"), ct.Spec((512, 1500), "f4")], 1)
+        assert "in 1 bands" in plan.explain()
 
 
 def test_every_width_and_tail(engine, rng):

@@ -62,6 +62,13 @@ def test_jax_under_jit_and_grad(rng):
 
 
 @pytest.mark.filterwarnings("ignore")
+def test_jax_arrays_on_a_mesh_can_change_their_rank():
+    mesh = jax.sharding.Mesh(jax.devices("cpu")[:1], "d")
+    x = jax.device_put(jnp.ones((4, 1 << 20)), jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec(None, "d")))
+    assert ct.concat([x, x], None).sum() == 8 << 20
+    assert ct.stack([x, x]).sharding == jnp.stack([x, x]).sharding
+
+
 def test_paddle_with_gradients_and_a_static_graph():
     paddle = pytest.importorskip("paddle")
     x = paddle.ones([1 << 20])

@@ -383,3 +383,37 @@ def test_forked_data_loader_workers_do_not_hang():
         print(list(torch.utils.data.DataLoader([x] * 4, 2, num_workers=2, collate_fn=collate, timeout=60)))
     """
     assert run_python(source) == "[[1.0, 1.0], [1.0, 1.0]]"
+
+
+def test_more_axes_than_the_engine_has_are_refused():
+    deep, y = torch.arange(4.0).reshape([4] + [1] * 69), torch.ones(500)
+    ct.split(ct.concat([y, y], out=torch.empty(1000)), parts=2)  # leaves rows that could pass for those of `deep`
+    for call in (
+        lambda: ct.split(deep, parts=2),
+        lambda: ct.concat([y, y], out=deep),
+        lambda: ct.concat([deep], scales=2),
+    ):
+        with pytest.raises((ValueError, RuntimeError), match=r"64|out has shape"):
+            call()
+
+
+def test_large_results_of_a_dtype_that_the_entry_lacks():
+    x = torch.arange(1 << 20).to(torch.uint8)
+    pieces = ct.split(x.view(torch.bits8), parts=2)
+    assert torch.equal(ct.concat(pieces, order="C").view(torch.uint8), x)
+
+
+def test_an_out_without_a_version_counter_is_refused():
+    with torch.inference_mode():
+        layer = torch.nn.Linear(4, 2, bias=False)
+    before = layer.double().weight.tolist()
+    with torch.no_grad(), pytest.raises(RuntimeError, match="read-only"):
+        ct.stack([torch.ones(4).double()] * 2, out=layer.weight)
+    assert layer.weight.tolist() == before
+
+
+def test_an_out_that_withholds_its_address_is_refused():
+    x, out = torch.ones(2), torch.zeros(4)
+    torch._C._set_throw_on_mutable_data_ptr(out)
+    with pytest.raises(RuntimeError, match="data pointer"):
+        ct.concat([x, x], out=out)

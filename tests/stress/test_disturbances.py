@@ -2,8 +2,11 @@
 
 import sys
 
+import numpy as np
 import pytest
 from support import run_python
+
+import catenate as ct
 
 needs_proc = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc and relies on RLIMIT_AS")
 
@@ -160,6 +163,103 @@ def test_inputs_that_a_garbage_collection_drops():
         print(gc.isenabled())
     """
     assert run_python(source, MALLOC_MMAP_THRESHOLD_="65536") == "True"
+
+
+def test_gradients_of_inputs_that_a_garbage_collection_drops():
+    source = """
+        import gc
+        grad = np.ones(1 << 21)
+        for threshold in range(1, 8):
+            inputs = [np.ones(1 << 20), np.ones(1 << 20)]
+            ct.concat_grad(grad, inputs)
+            spare = [[] for _ in range(200)]  # so that the next list is a new one
+            gc.collect()
+            gc.set_threshold(threshold)
+            gc.callbacks.append(lambda *_: inputs.__setitem__(0, inputs[1]))
+            gradients = ct.concat_grad(grad, inputs)
+            gc.callbacks.clear()
+            assert all((each == 1).all() for each in gradients)
+        print("fine")
+    """
+    assert run_python(source, "-X", "dev") == "fine"
+
+
+def test_a_join_of_records_runs_no_python_that_could_drop_them_or_lose_ctrl_c():
+    arrays, frames = [np.ones(3, "i4, f4") for _ in range(2)], []
+    ct.concat(arrays)
+    sys.setprofile(lambda frame, event, _: frames.append(frame.f_code.co_name) if event == "call" else None)
+    joined = ct.concat(arrays)
+    sys.setprofile(None)
+    assert (frames, joined.tolist()) == ([], [(1, 1)] * 6)
+
+
+def test_a_thread_with_a_small_stack():
+    source = """
+        import threading
+
+        def work():
+            x = np.ones((3000, 1000), "u1")
+            for arrays in ([x, x], [x.T, x.T], [x.reshape(-1, 1)] * 3, [x.reshape(-1, 4, 5)[..., :3]]):
+                for dtype in ("u1", "f4"):
+                    assert all(piece.all() for piece in ct.split(ct.concat(arrays, 1, dtype=dtype), parts=3, axis=1))
+            print("fine")
+
+        for kibibytes in (128, 64):  # the first also loads the code
+            threading.stack_size(kibibytes << 10)
+            thread = threading.Thread(target=work)
+            thread.start()
+            thread.join()
+    """
+    assert run_python(source, CATENATE_THREADS="2").split() == ["fine"] * 2
+
+
+def test_helpers_are_gone_at_a_fork_and_come_back():
+    source = """
+        import os, time
+        count, x = lambda: len(os.listdir("/proc/self/task")), np.ones(1 << 22)
+        for _ in range(2):
+            assert ct.concat([x, x]).all()
+            print(count())
+            if os.fork() == 0:
+                os._exit(0)
+            os.wait()
+            time.sleep(0.05)
+            print(count())
+    """
+    assert run_python(source, CATENATE_THREADS="3", OPENBLAS_NUM_THREADS="1").split() == ["3", "1"] * 2
+
+
+def test_a_first_join_of_tensors_in_a_forked_child():
+    pytest.importorskip("torch")
+    source = """
+        import os, signal, torch
+        torch.set_num_threads(2)
+        x = torch.ones(1 << 21) + 1  # starts threads that the child lacks
+        if os.fork() == 0:
+            signal.alarm(120)
+            os._exit(int(not (ct.concat([x, x]).numpy() == 2).all()))
+        print(os.wait()[1])
+    """
+    assert run_python(source, CATENATE_THREADS="2") == "0"
+
+
+def test_ctrl_c_while_the_compiler_is_imported(tmp_path):
+    source = """
+        import signal, sys
+
+        def interrupt(event, details):
+            if event == "import" and details[0] == "numba.core.typing.npydecl":
+                signal.raise_signal(signal.SIGINT)
+
+        sys.addaudithook(interrupt)
+        from catenate.backends.cpu.pool import populate
+        from catenate.jit.loader import address
+        try:
+            address(populate)
+        except KeyboardInterrupt:
+            print("interrupted", "catenate.jit.frontend" in sys.modules, address(populate) > 0)
+    """
+    assert run_python(source, CATENATE_CACHE_DIR=str(tmp_path)) == "interrupted True True"
 
 
 def test_helpers_do_not_keep_flushing_denormals():
