@@ -55,7 +55,7 @@ class CpuExecutable:
         self.constants = ctypes.create_string_buffer(program.constants)
         self._moves = as_moves(program.moves)
         self._job = Job(
-            converters=addressof(self._converters),
+            converters=addressof(self._converters) if program.transforms else 0,
             size=int(program.written_bytes().sum()) if program.size is None else program.size,
             kernel=kernel_number(strategy),
             launch=launch_number(strategy),

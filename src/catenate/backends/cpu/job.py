@@ -38,6 +38,7 @@ class Job(Record):
     untouched: bool  # the target's pages have never been written
     cold: bool  # the target is unlikely to be in any cache
     streaming: bool
+    last_weighed: int  # the address of the last move that the selector compared kernels for, or 0
     bands: int  # the schedule: an address, a count, and the tasks in all bands
     band_count: int
     tasks: int

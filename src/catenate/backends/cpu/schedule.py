@@ -24,10 +24,10 @@ class Band(Record):
 
 BAND_BYTES = sizeof(Band)
 
-_WIDEST_SHARED_RUN = 16 << 10  # or half that if streamed; wider runs lose nothing by going one input at a time
+_NARROW, _WIDE = 256, 1024  # bytes of one move in a row
 _MOST_IN_BAND = 256
 _LEAST_TURN = 2048  # bytes of each move in a task, so that starting on it is a small part of the work
-_TOO_SMALL_TO_BAND = 512
+_TOO_SMALL_TO_BAND = 1024
 _MOVE_WEIGHT = 128  # the fixed cost of a move, in bytes
 
 
@@ -44,15 +44,34 @@ def _task_bytes(job: Job) -> int:
     return max(LIMITS.first_cache, min(LIMITS.own_cache // 4, job.size // (4 * job.threads)))
 
 
+@inlined
+def _is_short(job: Job) -> bool:
+    return job.threads == 1 and job.size < 4 * LIMITS.first_cache
+
+
+@inlined
+def _widest_shared_run(job: Job) -> int:
+    """Wider runs lose nothing by going one input at a time. Threads lose most, by fetching each other's lines."""
+    if job.threads == 1:
+        return 24 if _is_short(job) else 4096
+    return 8192 if job.streaming else 16384
+
+
 @compiled
 def _share_rows(job: Job, move: Move, other: Move) -> bool:
     widest = max(move.run * target_item(job, move), other.run * target_item(job, other))
-    if other.rank == 0 or widest > _WIDEST_SHARED_RUN >> job.streaming:
+    if other.rank == 0 or widest > _widest_shared_run(job):
         return False
     outer = move.dims[move.rank - 1]
     if move.target_slot == other.target_slot and abs(other.target - move.target) < outer.target_stride:
         return True
     return move.source_slot == other.source_slot and abs(other.source - move.source) < abs(outer.source_stride)
+
+
+@inlined
+def _apart(move: Move, other: Move) -> int:
+    """How far apart two moves start in the array that they share."""
+    return abs(other.target - move.target if move.target_slot == other.target_slot else other.source - move.source)
 
 
 @inlined
@@ -85,8 +104,10 @@ def _band_rows(job: Job, first: int) -> int:
         choose_for_move(job, move)
         size += move.run * target_item(job, move) * run_count(move)
     kernel = choose_for_band(job, move_at(moves, first), count)
-    # Moves that run one by one each pass over the task's rows, which must stay in the first cache meanwhile.
-    task_bytes = LIMITS.first_cache // 2 if kernel == EACH_ITS_OWN else _task_bytes(job)
+    # Narrow moves that run one by one each pass over the same lines, which must stay in the first cache meanwhile.
+    is_narrow = _apart(move_at(moves, first), move_at(moves, first + count - 1)) < _NARROW * (count - 1)
+    revisits = kernel == EACH_ITS_OWN and is_narrow and not _is_short(job)
+    task_bytes = LIMITS.first_cache // 2 if revisits else _task_bytes(job)
     _add_band(job, first, count, kernel, max(1, size // max(task_bytes, _LEAST_TURN * count)), True)
     return count
 
@@ -130,18 +151,22 @@ def _outgrows_cache(size: int) -> bool:
 
 
 @inlined
-def is_serial(size: int, blocks: int) -> bool:
+def is_serial(size: int, blocks: int, is_wide: bool) -> bool:
     """Whether sharing out a job would cost more than it saves. `blocks` counts its moves if none has a dim."""
-    return size < 4 * LIMITS.first_cache or (size < _MOVE_WEIGHT * blocks and not _outgrows_cache(size))
+    return size < (8 if is_wide else 4) * LIMITS.first_cache or (
+        size < _MOVE_WEIGHT * blocks and not _outgrows_cache(size)
+    )
 
 
 @inlined
 def schedule(job: Job) -> None:
     """Choose kernels, threads and tasks. `job.bands` has room for one band per move."""
-    serial = is_serial(job.size, 0 if job.moves.capacity else job.moves.count)
+    is_wide = job.moves.count > 0 and job.converters == 0 and move_at(job.moves, 0).run >= _WIDE
+    serial = is_serial(job.size, 0 if job.moves.capacity else job.moves.count, is_wide)
     job.threads = 1 if serial else max(1, min(job.threads, job.size // (2 * LIMITS.first_cache)))
     # A cold target would first be read into the cache. New pages were just zeroed through it.
     job.streaming = _outgrows_cache(job.size + job.cold * job.size // 2) and not job.untouched
+    job.last_weighed = 0
     job.band_count = 0
     job.tasks = 0
     if job.threads > 1 or (job.moves.capacity and job.size > _TOO_SMALL_TO_BAND):

@@ -1,21 +1,40 @@
 """Chooses kernels: the forced one wherever it can serve, and otherwise the cheapest."""
 
+from ctypes import addressof
+
 from catenate.backends.cpu.job import ANY_KERNEL, Job
 from catenate.backends.cpu.kernels.contiguous import is_block
 from catenate.backends.cpu.kernels.interface import CANNOT
-from catenate.backends.cpu.kernels.table import CONTIGUOUS, KERNEL_COUNT, ROWS, kernel_cost
-from catenate.core.moves import PLAIN, Move, move_after
-from catenate.core.records import compiled, inlined, unit
+from catenate.backends.cpu.kernels.table import CONTIGUOUS, CONVERT, KERNEL_COUNT, ROWS, kernel_cost
+from catenate.core.moves import PLAIN, Move, move_after, run_count
+from catenate.core.records import at, compiled, inlined, unit
 
 EACH_ITS_OWN = -1  # the kernel of a band whose moves run one by one
 
 _FEW_ROWS = 16  # too few to repay the setup of any vector kernel
+_FEW_RUNS = 32
 _WIDE_RUN = 64
 
 
 @inlined
-def is_few_rows(move: Move) -> bool:
-    return move.rank == 1 and move.transform == PLAIN and (move.dims[0].extent < _FEW_ROWS or move.run > _WIDE_RUN)
+def _is_few_rows(move: Move) -> bool:
+    if move.rank == 1 and (move.dims[0].extent < _FEW_ROWS or move.run > _WIDE_RUN):
+        return True
+    return move.rank > 1 and run_count(move) < _FEW_RUNS
+
+
+@compiled
+def _is_like(move: Move, other: Move) -> bool:
+    """Whether two moves differ only in where they start."""
+    is_like = move.run == other.run and move.rank == other.rank and move.transform == other.transform
+    for k in range(move.rank if is_like else 0):
+        dim, twin = move.dims[k], other.dims[k]
+        is_like &= (
+            dim.extent == twin.extent
+            and dim.source_stride == twin.source_stride
+            and dim.target_stride == twin.target_stride
+        )
+    return is_like
 
 
 @unit
@@ -40,10 +59,15 @@ def _cheapest(job: Job, move: Move, count: int, to_beat: int) -> int:
 def choose_for_move(job: Job, move: Move) -> None:
     if job.kernel == ANY_KERNEL and is_block(move):
         move.kernel = CONTIGUOUS
-    elif job.kernel == ANY_KERNEL and is_few_rows(move):
+    elif job.kernel == ANY_KERNEL and move.transform == PLAIN and _is_few_rows(move):
         move.kernel = ROWS
+    elif job.kernel == ANY_KERNEL and move.rank == 0:
+        move.kernel = CONVERT
+    elif job.last_weighed and _is_like(move, at(Move, job.last_weighed)):
+        move.kernel = at(Move, job.last_weighed).kernel
     else:
         move.kernel = _cheapest(job, move, 1, CANNOT)
+        job.last_weighed = addressof(move)
 
 
 @compiled

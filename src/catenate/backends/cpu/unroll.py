@@ -5,7 +5,7 @@ That is how planar images become interleaved ones, interleaved ones planar, and 
 
 from ctypes import addressof
 
-from catenate.backends.cpu.job import Job, source_item
+from catenate.backends.cpu.job import Job, source_item, target_item
 from catenate.backends.cpu.kernels.shuffling import MAX_TAPS
 from catenate.backends.cpu.system import malloc, memcpy
 from catenate.core.moves import Move, Moves, move_at, move_bytes, run_count, without_dim
@@ -13,7 +13,7 @@ from catenate.core.records import compiled, local
 
 _NONE = -1
 _LONG = 32
-_ENOUGH_RUNS = 256
+_ENOUGH_RUNS = 2048
 
 
 @compiled
@@ -23,7 +23,8 @@ def _channel_dim(job: Job, move: Move) -> int:
     fastest = move.dims[0]
     if fastest.extent <= MAX_TAPS and move.dims[1].extent >= _LONG:
         return 0
-    for k in range(1, move.rank if fastest.extent >= _LONG else 0):
+    fills_planes = fastest.extent >= _LONG and fastest.target_stride == move.run * target_item(job, move)
+    for k in range(1, move.rank if fills_planes else 0):
         dim = move.dims[k]
         if dim.extent <= MAX_TAPS and 0 < abs(dim.source_stride) < abs(fastest.source_stride):
             return k

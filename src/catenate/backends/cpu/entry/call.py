@@ -222,7 +222,7 @@ def move_pieces(call: Call, signature: Signature, split: bool) -> bool:
     job.converters = call.converters
     size_moves(pieces, call.seam, whole, job.moves)
     is_plain = call.converters == 0 and job.kernel == ANY_KERNEL and job.size > 0
-    if is_plain and job.moves.capacity == 0 and is_serial(job.size, pieces.count):
+    if is_plain and job.moves.capacity == 0 and is_serial(job.size, pieces.count, False):
         _copy_in_turn(pieces, whole.data, split)
         return True
     job.moves.address = scratch(call, job.moves.count * move_bytes(job.moves.capacity))

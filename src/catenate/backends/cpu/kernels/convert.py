@@ -24,8 +24,8 @@ def cost(job: Job, move: Move, count: int) -> int:
     if move.transform == PLAIN:
         return CANNOT
     if move.run >= LANES:
-        return walking_cost(move)
-    return walking_cost(move) + 3 * LINE_COST * line_count(move) + run_count(move) * move.run // 4
+        return walking_cost(job, move)
+    return walking_cost(job, move) + 3 * LINE_COST * line_count(move) + run_count(move) * move.run // 4
 
 
 @compiled

@@ -88,7 +88,14 @@ def _copy_short_runs(
     target: int, source: int, count: int, run: int, target_pitch: int, source_pitch: int, block: int
 ) -> None:
     if run == block:
-        for row in range(count):
+        for _ in range(count >> 2):
+            copy_block(target, source, block)
+            copy_block(target + target_pitch, source + source_pitch, block)
+            copy_block(target + 2 * target_pitch, source + 2 * source_pitch, block)
+            copy_block(target + 3 * target_pitch, source + 3 * source_pitch, block)
+            target += 4 * target_pitch
+            source += 4 * source_pitch
+        for row in range(count & 3):
             copy_block(target + row * target_pitch, source + row * source_pitch, block)
     else:
         for row in range(count):

@@ -39,8 +39,9 @@ def gather_cost(count: int, lines: int, run: int, pitch: int) -> int:
     if 2 * run > width:
         return CANNOT
     rows = gather_rows_per_step(run, pitch)
-    ends = lines * (2 * LINE_COST + width // run)
-    return SETUP_COST + ends + steps_cost(count, rows, taps_needed(rows, run, pitch, width), width)
+    ends = lines * (4 * LINE_COST + width // run)
+    # The loads of one source straddle cache lines, which makes its taps dearer.
+    return 3 * SETUP_COST + ends + steps_cost(count, rows, 3 * taps_needed(rows, run, pitch, width), width)
 
 
 @compiled

@@ -71,7 +71,7 @@ def cost(job: Job, first: Move, count: int) -> int:
         return CANNOT
     rows = _rows_per_step(job, first, count, width)
     ends = lines * count * (2 * LINE_COST + width // first.run)
-    return SETUP_COST + ends + steps_cost(run_count(first), rows, _taps(job, first, count, rows, width), width)
+    return SETUP_COST + ends + steps_cost(run_count(first), rows, 2 * _taps(job, first, count, rows, width), width)
 
 
 @compiled

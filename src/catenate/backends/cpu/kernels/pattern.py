@@ -95,6 +95,8 @@ def _repeat(
             _copy_blocks(target, source, targets, sources, count, 2)
         elif run == 8:
             _copy_blocks(target, source, targets, sources, count, 8)
+        elif run == 16:
+            _copy_blocks(target, source, targets, sources, count, 16)
         else:
             for index in range(count):
                 copy_bytes(target + targets[index], source + sources[index], run)

@@ -1,6 +1,6 @@
 """Rows of any width at any pitch, copied by a loop made for their size."""
 
-from catenate.backends.cpu.job import Job
+from catenate.backends.cpu.job import LIMITS, Job
 from catenate.backends.cpu.kernels.copying import copy_runs, stream_runs
 from catenate.backends.cpu.kernels.interface import CANNOT, Kernel
 from catenate.backends.cpu.kernels.lines import LINE_COST, Line, first_line, line_count, next_line
@@ -10,15 +10,16 @@ from catenate.core.records import compiled, local
 
 
 @compiled
-def walking_cost(move: Move) -> int:
+def walking_cost(job: Job, move: Move) -> int:
     """Cycles to visit every run in the target's order."""
     scattered = move.rank > 1 and move.run < LINE and abs(move.dims[0].source_stride) >= LINE
-    return LINE_COST * line_count(move) + run_count(move) * (1 + 3 * scattered + move.run // 32)
+    penalty = 1 if job.size < LIMITS.own_cache // 2 else 3
+    return LINE_COST * line_count(move) + run_count(move) * (1 + penalty * scattered + move.run // 32)
 
 
 @compiled
 def cost(job: Job, move: Move, count: int) -> int:
-    return walking_cost(move) if move.transform == PLAIN else CANNOT
+    return walking_cost(job, move) if move.transform == PLAIN else CANNOT
 
 
 @compiled

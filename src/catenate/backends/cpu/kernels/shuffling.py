@@ -99,9 +99,9 @@ def taps_needed(rows: int, run: int, pitch: int, width: int) -> int:
 
 
 @inlined
-def steps_cost(row_count: int, rows: int, taps: int, width: int) -> int:
-    per_tap = 1 if _HAS_PERMUTES else width
-    return row_count * (2 + taps * per_tap) // (2 * rows)
+def steps_cost(row_count: int, rows: int, half_cycles: int, width: int) -> int:
+    """`half_cycles` is what the taps of one step take, given an instruction that permutes."""
+    return row_count * (2 + half_cycles * (1 if _HAS_PERMUTES else width)) // (2 * rows)
 
 
 @compiled

@@ -40,7 +40,7 @@ def move_runs(
 
 @compiled
 def cost(job: Job, move: Move, count: int) -> int:
-    return walking_cost(move) + run_count(move) * (1 + 2 * min(move.run, 16))
+    return walking_cost(job, move) + run_count(move) * (1 + 2 * min(move.run, 16))
 
 
 @compiled

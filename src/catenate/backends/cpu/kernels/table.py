@@ -34,7 +34,7 @@ KERNELS = (
 )
 NAMES = tuple(kernel.name for kernel in KERNELS)
 KERNEL_COUNT = len(KERNELS)
-CONTIGUOUS, ROWS = NAMES.index("contiguous"), NAMES.index("rows")
+CONTIGUOUS, ROWS, CONVERT = map(NAMES.index, ("contiguous", "rows", "convert"))
 
 
 def _emit_cost(code: Code, number: Value, job: Value, move: Value, count: Value) -> Value:

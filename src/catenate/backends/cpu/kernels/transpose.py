@@ -45,7 +45,7 @@ def cost(job: Job, move: Move, count: int) -> int:
     side = _side(job, move, across)
     if side:
         return 60 * blocks + 4 * runs // side
-    return 40 * blocks + 8 * runs // min(move.dims[0].extent, _BLOCK_ROWS) + runs * (2 + 2 * (move.transform != PLAIN))
+    return 40 * blocks + 20 * runs // min(move.dims[0].extent, _BLOCK_ROWS) + runs * (2 + 2 * (move.transform != PLAIN))
 
 
 @compiled

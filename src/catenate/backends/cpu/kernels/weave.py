@@ -59,13 +59,14 @@ def _copy_fetching(target: int, source: int, rows: int, run: int, down: Dim, ahe
             prefetch(source + ahead + offset)
         copy_runs(target, source, rows, run, down.target_stride, down.source_stride)
         return
+    written_soon = 4 * down.target_stride if run < _TURN_BYTES else _TURN_BYTES
     for _ in range(rows):
         prefetch(source + ahead)
         copy_block(target, source, LINE)
         if run > LINE:
             for offset in range(LINE - (target & LINE - 1), run - LINE, LINE):
                 prefetch(source + ahead + offset)
-                prefetch(target + offset + 4 * down.target_stride)
+                prefetch(target + offset + written_soon)
                 copy_block(target + offset, source + offset, LINE)
             prefetch(source + ahead + run - LINE)
             copy_block(target + run - LINE, source + run - LINE, LINE)
