@@ -41,9 +41,9 @@ def assert_all_same(got, expected):
 def test_spellings_of_numbers(compiled, xp):
     x = xp.arange(12.0).reshape(3, 4)
     assert_all_same([compiled(lambda: ct.concat([x, x], np.int64(-1)))], [xp.hstack([x, x])])
-    scaled = compiled(lambda: ct.concat([x, x], scales=np.array([2, 0.5]), clip=np.array([1, 9])))
+    scaled = compiled(lambda: ct.concat([x, x], scales=xp.asarray([2, 0.5]), clip=np.array([1, 9])))
     assert_all_same([scaled], [xp.vstack([2 * x, x / 2]).clip(1, 9)])
-    for cuts in ({"at": np.array([1, 3])}, {"at": range(1, 4, 2)}, {"sizes": list(np.array([1, 2, 1], "i4"))}):
+    for cuts in ({"at": xp.asarray([1, 3])}, {"at": range(1, 4, 2)}, {"sizes": list(np.array([1, 2, 1], "i4"))}):
         assert_all_same(compiled(lambda cuts=cuts: ct.split(x, axis=1, **cuts)), [x[:, :1], x[:, 1:3], x[:, 3:]])
     with pytest.raises(TypeError, match="must be an integer"):
         ct.split(x, sizes=np.array([1.0, 2.0]))
@@ -194,8 +194,9 @@ def test_pieces_that_are_skipped_given_or_new(compiled, xp):
         assert got[0] is not first
         assert got[2] is last
     assert_all_same(compiled(lambda: ct.concat_grad(whole, [*views[:2], last], 1))[2:], wanted[2:])
-    ct.concat_grad(whole, views, 1, out=[first, None, None], req=("add", "null", "null"))
-    assert_all_same([first], [2 * views[0]])
+    compiled(lambda: ct.concat_grad(whole, views, 1, out=[first, None, last], req=("add", "null", "write")))
+    assert_all_same([first, last], [5 * views[0], wanted[2]])  # there were four calls
+    assert compiled(lambda: ct.concat_grad(whole, views, 1, req="null")) == [None] * 3
     assert ct.concat_grad(whole, [xp.asarray(x, dtype=xp.int32) for x in views], 1)[0].dtype == whole.dtype
     with pytest.raises((ValueError, RuntimeError), match="grad has shape"):
         ct.concat_grad(whole, [ct.Spec((2, 7), whole.dtype)], 1)

@@ -7,9 +7,10 @@ from catenate.core.options import Pad
 from catenate.core.settings import settings
 from catenate.core.spec import Spec
 from catenate.ops.join import column_stack, concat, dstack, hstack, stack, vstack
-from catenate.ops.plan import plan, validate
+from catenate.ops.plan import plan
 from catenate.ops.runtime import release_memory, warmup
 from catenate.ops.split import concat_grad, split, unstack
+from catenate.ops.validate import validate
 from catenate.planning.cache import cache_clear, cache_info
 
 if TYPE_CHECKING:

@@ -12,7 +12,6 @@ from typing import Annotated, Any, TypeAlias, TypeVar, get_args, get_origin
 
 Record = ctypes.Structure
 Int8: TypeAlias = Annotated[int, ctypes.c_int8]
-Int16: TypeAlias = Annotated[int, ctypes.c_int16]
 Int32: TypeAlias = Annotated[int, ctypes.c_int32]
 Words: TypeAlias = ctypes.Array[ctypes.c_int64]
 Bytes: TypeAlias = ctypes.Array[ctypes.c_int8]

@@ -1,4 +1,4 @@
-"""Checking a join without running it, and fixing its choices once to run it many times."""
+"""Fixing the choices of a join once, to run it many times."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -10,44 +10,17 @@ from catenate.core.errors import Unserved
 from catenate.core.options import ANY_STRATEGY, DEFAULTS, LAUNCHES, Options, Strategy, one_of
 from catenate.core.program import Executable, Report
 from catenate.core.shortcut import Function, Redirectable, redirectable
-from catenate.core.spec import Spec, Status
+from catenate.core.spec import Spec
 from catenate.ops.calls import JoinCall
 from catenate.ops.families import as_list, family_for, family_of, worded
 from catenate.ops.join import concat, join_call, run_join
 from catenate.ops.split import run_gradient
+from catenate.ops.validate import named_options, validate
 from catenate.planning.cache import MOST_CACHED_INPUTS, cached
 from catenate.planning.explain import explanation
 
 # The length that stands for an unknown one, where a plan must be tried out before any arrays arrive.
 _SAMPLE_LENGTH = 64
-
-
-def _options(given: dict[str, Any]) -> Options:
-    known = [name for name in Options._fields if name != "transforms"]
-    for name in given.keys() - known:
-        raise TypeError(f"{name} is not an option; the options are {', '.join(known)}")
-    return Options(**given)
-
-
-def validate(
-    inputs: Sequence[Any],
-    axis: SupportsIndex | None = 0,
-    out: Any = None,
-    *,
-    dim: SupportsIndex | None = None,
-    **options: Any,
-) -> Status:
-    """Report whether `concat` would accept these arrays or `Spec`s. It never raises, and touches no data.
-
-    >>> status = ct.validate([ct.Spec((2, None), "int8"), ct.Spec((5, 3), "float32")])
-    >>> bool(status), status.output, status.inputs[0].shape
-    (True, Spec(shape=(7, 3), dtype=float32), (2, 3))
-    """
-    try:
-        call = join_call(concat, rules.CONCAT, inputs, axis, dim, out, _options(options), ANY_STRATEGY)
-        return family_for(call).validate(call)
-    except Exception as error:
-        return Status(f"concat: {error}")
 
 
 class Request(NamedTuple):
@@ -296,7 +269,7 @@ def plan(
             axis,
             dim,
             None,
-            _options(options | {"block": block, "quantization": quantization}),
+            named_options(options | {"block": block, "quantization": quantization}),
             strategy,
         )
         family = family_for(call)

@@ -53,6 +53,7 @@ def _known_scalar(value: Any, dtype: Any, default_dtype: Any) -> Any:
     return _scalar(value, dtype, "cpu")
 
 
+hooks.NUMBERS[torch.Tensor] = lambda tensor: None if tensor.requires_grad else tensor.tolist()
 hooks.SCALARS[torch.Tensor] = lambda value, dtype: _known_scalar(value, dtype, torch.get_default_dtype())
 
 

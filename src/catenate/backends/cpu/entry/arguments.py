@@ -93,6 +93,11 @@ def parse(signature: Signature, values: Words, count: int, names: int, arguments
 
 
 @inlined
+def is_request(thing: int) -> bool:
+    return (thing == KEYWORDS.write) | (thing == KEYWORDS.add) | (thing == KEYWORDS.null)
+
+
+@inlined
 def axis_of(arguments: Words) -> int:
     return as_index(arguments[AXIS]) if arguments[AXIS] else 0
 

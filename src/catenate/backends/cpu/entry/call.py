@@ -3,7 +3,7 @@
 from ctypes import addressof
 from typing import Annotated
 
-from catenate.backends.cpu.entry.arguments import Signature
+from catenate.backends.cpu.entry.arguments import Arguments, Signature, parse
 from catenate.backends.cpu.entry.cpython import (
     BUILTINS,
     Py_DecRef,
@@ -14,6 +14,7 @@ from catenate.backends.cpu.entry.cpython import (
     PyEval_RestoreThread,
     PyEval_SaveThread,
     PyObject_Vectorcall,
+    context_of,
     type_of,
 )
 from catenate.backends.cpu.entry.library import DECLINED, LIBRARIES, Library, describe, share_threads
@@ -72,7 +73,7 @@ class Call(Record):
 
 @record
 class Detours(Record):
-    """Addresses of functions like `detour`, or 0 until they are loaded."""
+    """Addresses of functions like `_detour`, or 0 until they are loaded."""
 
     join: int
     split: int
@@ -82,7 +83,9 @@ DETOURS = shared(Detours)
 
 
 @indirect
-def detour(address: int, function: int, call: Call, signature: Signature, arguments: Words) -> int: ...
+def _attempt(address: int, call: Call, signature: Signature, arguments: Words) -> int: ...
+@indirect
+def _detour(address: int, function: int, call: Call, signature: Signature, arguments: Words) -> int: ...
 
 
 @inlined
@@ -257,3 +260,18 @@ def _decline(signature: Signature, values: Words, count: int, names: int) -> int
 def finish(call: Call, result: int, signature: Signature, values: Words, count: int, names: int) -> int:
     end_call(call)
     return result if result else _decline(signature, values, count, names)
+
+
+@inlined
+def enter(attempt_address: int, detour_address: int, function: int, values: Words, count: int, names: int) -> int:
+    """One call of a public function."""
+    signature = at(Signature, context_of(function))
+    arguments = local(Arguments)
+    call = local(Call)
+    begin_call(call)
+    result = 0
+    if parse(signature, values, count, names, arguments):
+        result = _attempt(attempt_address, call, signature, arguments)
+        if result == 0 and detour_address:
+            result = _detour(detour_address, function, call, signature, arguments)
+    return finish(call, result, signature, values, count, names)

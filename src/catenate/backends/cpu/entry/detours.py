@@ -38,7 +38,7 @@ from catenate.backends.cpu.entry.cpython import (
 from catenate.backends.cpu.entry.hand_over import join_by_kind, join_by_library, join_tracked, split_tracked
 from catenate.backends.cpu.entry.join import describe_inputs, try_join
 from catenate.backends.cpu.entry.library import LIBRARIES, ONE, SEVERAL, count_owners, make_view, resize
-from catenate.backends.cpu.entry.numpy_arrays import hold_references
+from catenate.backends.cpu.entry.numpy_dtypes import hold_references
 from catenate.backends.cpu.entry.respelling import release, respell
 from catenate.backends.cpu.entry.split import try_split
 from catenate.backends.cpu.job import ANY_KERNEL, ANY_LAUNCH

@@ -9,11 +9,9 @@ from catenate.backends.cpu.entry.arguments import (
     COPY,
     DTYPE,
     OUT,
-    Arguments,
     Signature,
     axis_of,
     has_options,
-    parse,
 )
 from catenate.backends.cpu.entry.call import (
     DETOURS,
@@ -22,12 +20,10 @@ from catenate.backends.cpu.entry.call import (
     TRACKED,
     Call,
     as_planned,
-    begin_call,
     describe_all,
     describe_one,
-    detour,
+    enter,
     find_library,
-    finish,
     hold_pieces,
     library_of,
     move_pieces,
@@ -35,7 +31,6 @@ from catenate.backends.cpu.entry.call import (
 from catenate.backends.cpu.entry.cpython import (
     BUILTINS,
     Py_DecRef,
-    context_of,
     is_sequence,
     items_of,
     length_of,
@@ -44,7 +39,7 @@ from catenate.backends.cpu.entry.cpython import (
 from catenate.backends.cpu.entry.library import allocate, written
 from catenate.backends.cpu.entry.recipes import Recipe, fetch_recipe
 from catenate.core.operands import may_overlap, operand_at, same_shape
-from catenate.core.records import WORD, Words, at, inlined, local, unit, words_at
+from catenate.core.records import WORD, Words, at, inlined, unit, words_at
 from catenate.core.rules import (
     C_ORDER,
     CONCAT,
@@ -56,6 +51,7 @@ from catenate.core.rules import (
     lift,
     plain_seam,
 )
+from catenate.jit.declare import address_of
 
 
 @inlined
@@ -127,13 +123,4 @@ def try_join(call: Call, signature: Signature, arguments: Words) -> int:
 
 @unit
 def enter_join(function: int, values: Words, count: int, names: int) -> int:
-    signature = at(Signature, context_of(function))
-    arguments = local(Arguments)
-    call = local(Call)
-    begin_call(call)
-    result = 0
-    if parse(signature, values, count, names, arguments):
-        result = try_join(call, signature, arguments)
-        if result == 0 and DETOURS.join:
-            result = detour(DETOURS.join, function, call, signature, arguments)
-    return finish(call, result, signature, values, count, names)
+    return enter(address_of(try_join), DETOURS.join, function, values, count, names)

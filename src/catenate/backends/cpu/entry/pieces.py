@@ -2,7 +2,7 @@
 
 from ctypes import addressof
 
-from catenate.backends.cpu.entry.arguments import AT, KEYWORDS, PARTS, SIZES
+from catenate.backends.cpu.entry.arguments import AT, KEYWORDS, PARTS, SIZES, is_request
 from catenate.backends.cpu.entry.call import Call, describe_all, make_table, scratch
 from catenate.backends.cpu.entry.cpython import BUILTINS, all_of_type, as_index, is_sequence, items_of, length_of
 from catenate.backends.cpu.system import memcpy
@@ -127,20 +127,20 @@ def describe_models(call: Call, inputs: int) -> bool:
 
 @compiled
 def follow_requests(pieces: Operands, requests: int) -> int:
-    """Skip the pieces that are not wanted. Return the one request of the others, or 0."""
+    """Skip the pieces that are not wanted. Return "add" if any other has that request, "write" if none, or 0."""
     one_each = is_sequence(requests)
     if one_each and length_of(requests) != pieces.count:
         return 0
-    common = 0
+    strongest = KEYWORDS.write
     for index in range(pieces.count):
         request = items_of(requests)[index] if one_each else requests
+        if not is_request(request):
+            return 0
         if request == KEYWORDS.null:
             operand_at(pieces, index).data = SKIPPED
-        elif (common and request != common) or (request != KEYWORDS.write and request != KEYWORDS.add):
-            return 0
-        else:
-            common = request
-    return common
+        elif request == KEYWORDS.add:
+            strongest = request
+    return strongest
 
 
 @compiled

@@ -7,7 +7,15 @@ tuple that starts with the address of a `Recipe` and the checked options, or Non
 from ctypes import Array, addressof, c_int64
 from typing import Annotated
 
-from catenate.backends.cpu.entry.arguments import FIRST_OPTION, SCALES, SHIFTS, SLOT_COUNT, TRANSFORMS
+from catenate.backends.cpu.entry.arguments import (
+    CLIP,
+    FIRST_OPTION,
+    REQ,
+    SCALES,
+    SLOT_COUNT,
+    TRANSFORMS,
+    is_request,
+)
 from catenate.backends.cpu.entry.call import UNREAD, UNSERVED, Call, hold_pieces, library_of
 from catenate.backends.cpu.entry.cpython import (
     BUILTINS,
@@ -26,7 +34,8 @@ from catenate.backends.cpu.entry.cpython import (
     new_reference,
     type_of,
 )
-from catenate.backends.cpu.entry.numpy_arrays import NUMPY, has_metadata
+from catenate.backends.cpu.entry.numpy_api import NUMPY
+from catenate.backends.cpu.entry.numpy_dtypes import has_metadata
 from catenate.core.operands import Operands, operand_at
 from catenate.core.records import Record, Words, at, compiled, inlined, local, record, unit
 from catenate.jit.declare import shared
@@ -68,17 +77,19 @@ RECENT = shared(RecentRecipes)
 
 
 @compiled
-def _frozen(value: int) -> int:
+def _frozen(value: int, array_type: int) -> int:
     """A new reference to a hashable form of an option, or 0 if it would equal an option that acts otherwise."""
     if value == 0:
         return new_reference(BUILTINS.none)
-    if value == BUILTINS.none or is_negative_zero(value) or has_metadata(value) or type_of(value) == NUMPY.array_type:
+    if value == BUILTINS.none or is_negative_zero(value) or has_metadata(value):
+        return 0
+    if type_of(value) == NUMPY.array_type or type_of(value) == array_type:
         return 0
     if not is_sequence(value):
         return new_reference(value)
     for index in range(length_of(value)):
         item = items_of(value)[index]
-        if is_negative_zero(item) or not (is_number(item) or item == BUILTINS.none):
+        if is_negative_zero(item) or not (is_number(item) or item == BUILTINS.none or is_request(item)):
             return 0
     return PyList_AsTuple(value) if type_of(value) == BUILTINS.list_type else new_reference(value)
 
@@ -160,18 +171,18 @@ def fetch_recipe(call: Call, arguments: Words, form: int, whole_dtype: int) -> i
     seam = call.seam
     hold_pieces(call)
     one_each = arguments[TRANSFORMS] != 0
-    for slot in range(SCALES, SHIFTS + 1):
-        if arguments[slot]:
+    for slot in range(SCALES, REQ + 1):
+        if arguments[slot] and slot != CLIP:
             one_each |= is_sequence(arguments[slot]) != 0
     key = local(Key)
     key[0] = PyLong_FromSsize_t(form)
     key[1] = PyLong_FromSsize_t(operand_at(pieces, 0).rank)
     key[2] = PyLong_FromSsize_t(seam.axis)
-    key[3] = _frozen(whole_dtype)
+    key[3] = _frozen(whole_dtype, 0)
     key[4] = _piece_dtypes(pieces, one_each)
     complete = key[4] != 0
     for position in range(_FIXED_KEYS, _KEY_COUNT):
-        key[position] = _frozen(arguments[position - _FIXED_KEYS + FIRST_OPTION])
+        key[position] = _frozen(arguments[position - _FIXED_KEYS + FIRST_OPTION], library_of(call).array_type)
         complete &= key[position] != 0
     if complete:
         call.recipe = _look_up(library_of(call).recipes, key)

@@ -45,7 +45,7 @@ class Converters(Record):
 
 _NUMPY_SCALARS = [np.dtype(code).type for code in np.typecodes["AllInteger"] + np.typecodes["AllFloat"] + "?"]
 _CONVERTERS = (
-    {np.ndarray: np.ndarray.tolist, range: list},
+    hooks.NUMBERS,
     {np.ndarray: list},
     dict.fromkeys([list, tuple, np.memmap, *_NUMPY_SCALARS], np.asarray),
     {np.memmap: np.asarray},

@@ -7,27 +7,23 @@ from catenate.backends.cpu.entry.arguments import (
     KEYWORDS,
     OUT,
     REQ,
-    Arguments,
     Signature,
     axis_of,
     has_options,
-    parse,
 )
 from catenate.backends.cpu.entry.call import (
     DETOURS,
     TRACKED,
     Call,
     as_planned,
-    begin_call,
     describe_one,
-    detour,
+    enter,
     find_library,
-    finish,
     hold_pieces,
     library_of,
     move_pieces,
 )
-from catenate.backends.cpu.entry.cpython import BUILTINS, Py_DecRef, PyList_New, context_of, items_of, new_reference
+from catenate.backends.cpu.entry.cpython import BUILTINS, Py_DecRef, PyList_New, items_of, new_reference
 from catenate.backends.cpu.entry.library import allocate, written
 from catenate.backends.cpu.entry.pieces import TO_ALLOCATE, adopt_outs, cut_whole, describe_models, follow_requests
 from catenate.backends.cpu.entry.recipes import Recipe, fetch_recipe
@@ -47,6 +43,7 @@ from catenate.core.rules import (
     lift,
     plain_seam,
 )
+from catenate.jit.declare import address_of
 
 
 @compiled
@@ -122,7 +119,7 @@ def try_split(call: Call, signature: Signature, arguments: Words) -> int:
         return 0
     if outs or form == GRADIENT:
         hold_pieces(call)
-    arguments[REQ] = request if adds else 0
+    arguments[REQ] = requests if adds else 0
     needs_recipe = has_options(arguments) or not pieces.uniform
     recipe = fetch_recipe(call, arguments, form if allocates else SPLIT, call.whole.dtype) if needs_recipe else 0
     arguments[REQ] = requests
@@ -141,13 +138,4 @@ def try_split(call: Call, signature: Signature, arguments: Words) -> int:
 
 @unit
 def enter_split(function: int, values: Words, count: int, names: int) -> int:
-    signature = at(Signature, context_of(function))
-    arguments = local(Arguments)
-    call = local(Call)
-    begin_call(call)
-    result = 0
-    if parse(signature, values, count, names, arguments):
-        result = try_split(call, signature, arguments)
-        if result == 0 and DETOURS.split:
-            result = detour(DETOURS.split, function, call, signature, arguments)
-    return finish(call, result, signature, values, count, names)
+    return enter(address_of(try_split), DETOURS.split, function, values, count, names)
