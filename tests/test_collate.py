@@ -110,6 +110,15 @@ def test_normalisation_is_bit_exact(engine, rng, convert, order, statistics):
     assert (got if order == "C" else got.transpose(0, 2, 3, 1)).flags.c_contiguous
 
 
+def test_alike_batches_are_normalised_by_one_compiled_program(monkeypatch, rng):
+    samples = [torch.from_numpy(values(rng, (2, 5, 7), "u1")) for _ in range(4)]
+    fields = {(): ct.Field(dtype="float32", mean=[[[1]], [[2]]], std=[[[3]], [[7]]])}
+    batches = [ct.collate(samples, fields=fields) for _ in range(2)]
+    monkeypatch.setattr("catenate.ops.batches.normalise", None)
+    expected = (torch.stack(samples) - torch.tensor([[[1.0]], [[2.0]]])) / torch.tensor([[[3.0]], [[7.0]]])
+    assert all(torch.equal(batch, expected) for batch in [*batches, ct.collate(samples, fields=fields)])
+
+
 def test_padding_is_not_normalised(engine):
     for mean in (1.0, [1.0, 1.0]):
         batch = ct.collate([np.full((n, 2), 5.0) for n in (1, 2)], fields={(): ct.Field(mean=mean, std=2, pad=-9)})

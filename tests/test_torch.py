@@ -417,3 +417,23 @@ def test_an_out_that_withholds_its_address_is_refused():
     torch._C._set_throw_on_mutable_data_ptr(out)
     with pytest.raises(RuntimeError, match="data pointer"):
         ct.concat([x, x], out=out)
+
+
+def test_gradients_through_random_options_are_those_of_pytorchs_operators(rng):
+    for _ in range(400):
+        join, rank = rng.choice([ct.concat, ct.stack]), rng.integers(1, 4)
+        axis, shape = int(rng.integers(-rank, rank)), rng.integers(0, 4, rank)
+        options = [{}, {"pad": ct.Pad(1, side=rng.choice(["start", "end"]))}, {"broadcast": True}][rng.integers(3)]
+        shapes = [np.where(rng.random(rank) < 0.3 * len(options), 1, shape).tolist() for _ in range(3)]
+        shapes[1] = [] if "broadcast" in options and rng.random() < 0.3 else shapes[1]
+        choices = {"scales": [2, -1, 0.5], "shifts": 1, "clip": [(0, None), (-1, 1)][rng.integers(2)], "order": "F"}
+        options |= {name: value for name, value in choices.items() if rng.random() < 0.4} | {"dtype": torch.float64}
+        leaves = [torch.tensor(rng.integers(-2, 3, own) + 0.0).to(torch.float32).requires_grad_() for own in shapes]
+        result = join(leaves, axis, **options)
+        with torch.autograd.forward_ad.dual_level():  # sends the call to PyTorch
+            expected = join(leaves, axis, **options)
+        assert result.grad_fn.name() == "JoinBackward" != expected.grad_fn.name()
+        assert torch.equal(result, expected)
+        grad = torch.tensor(rng.integers(1, 9, result.shape) + 0.0)
+        for got, wanted in zip(*(torch.autograd.grad(y, leaves, grad) for y in (result, expected))):
+            assert torch.equal(got, wanted), (join, shapes, axis, options)

@@ -27,6 +27,12 @@ def autograd(lib, rows):
             partial(ct.concat, leaves, 1, clip=(0, None)),
             lambda x=leaves: torch.cat(x, 1).relu_(),
         )
+        backward = partial(torch.autograd.grad, inputs=leaves, grad_outputs=grad)
+        yield (
+            f"the same + backward, {name}",
+            lambda x=leaves, backward=backward: backward(ct.concat(x, 1, clip=(0, None))),
+            lambda x=leaves, backward=backward: backward(torch.cat(x, 1).relu_()),
+        )
         whole, sizes = grad.clone().requires_grad_(), [shape[1] for shape in shapes]
         yield f"split, {name}", partial(ct.split, whole, sizes=sizes, axis=1), partial(lib.cut, whole, sizes, 1)
 

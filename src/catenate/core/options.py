@@ -7,6 +7,7 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from catenate.core.tracing import is_torch_compiling
 from catenate.core.transforms import Number
 
 CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
@@ -55,7 +56,7 @@ class Pad:
         # Pads are often written inside a call that takes less time than checking one. Equal floats may differ.
         is_key = type(value) is int or (type(value) is float and (value != 0 or str(value) == "0.0"))
         is_key = is_key and (axes is None or type(axes) is int) and type(side) is str and type(multiple_of) is int
-        return (_known_pad if is_key else _new_pad)(cls, value, axes, side, multiple_of)
+        return (_known_pad if is_key and not is_torch_compiling() else _new_pad)(cls, value, axes, side, multiple_of)
 
     def _set(self, value: Any, axes: Any, side: str, multiple_of: int) -> None:
         if not isinstance(value, numbers.Number | str | bytes):

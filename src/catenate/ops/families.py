@@ -17,6 +17,7 @@ from catenate.core.errors import Refusal, Unserved
 from catenate.core.options import ANY_STRATEGY
 from catenate.core.program import Executable
 from catenate.core.spec import Spec, Status
+from catenate.core.tracing import is_torch_compiling
 from catenate.ops.calls import JoinCall, SplitCall
 
 # The first row whose class is among an array's base classes names the module that holds its FAMILY.
@@ -118,8 +119,7 @@ def _family_of_one(array: Any) -> Family | None:
 
 
 def family_of(arrays: Sequence[Any]) -> Family:
-    torch = sys.modules.get("torch")
-    if torch is not None and torch.compiler.is_compiling() and any(isinstance(x, torch.Tensor) for x in arrays):
+    if is_torch_compiling() and any(isinstance(x, sys.modules["torch"].Tensor) for x in arrays):
         from catenate.ops import torch_operators
 
         return torch_operators.FAMILY

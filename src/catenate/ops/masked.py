@@ -35,7 +35,7 @@ def _masked(data: Any, mask: Any, model: Any) -> Any:
     """The constructor would take longer than a small join."""
     result = data.view(np.ma.MaskedArray)
     if mask is not np.ma.nomask:
-        result._mask, result._sharedmask = mask, False
+        result._mask, result._sharedmask = mask, True
     if model._fill_value is not None and model.dtype == data.dtype:
         result.fill_value = model._fill_value
     return result

@@ -87,7 +87,8 @@ def normalise(family: ArrayFamily, samples: Sequence[Any], field: "Field", spec:
         )
     out = adapter.allocate(spec, samples[0]) if out is None else out
     channels = list(_channels(field, shape, source, target, len(samples)))
-    if pad is None and adapter.backend == "cpu" and len(kinds := set(map(family.spec, samples))) == 1:
+    repays_planning = pad is None and adapter.backend == "cpu" and NORMALISERS.is_repeat(key)
+    if repays_planning and len(kinds := set(map(family.spec, samples))) == 1:
         executable = _in_one_program(family, kinds.pop(), spec, shape, channels)
         executable.run([*samples, out])
         NORMALISERS.remember(key, adapter, executable, spec)

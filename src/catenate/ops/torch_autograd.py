@@ -42,7 +42,10 @@ class Join(torch.autograd.Function):  # type: ignore[misc]
         options, shapes = context.call.options, context.shapes
         for result in context.saved_tensors:
             for bound, is_beyond in zip(options.clip, (torch.le, torch.ge)):
-                grad = grad if bound is None else grad.masked_fill(is_beyond(result, bound), 0)
+                if bound == 0 and is_beyond is torch.le:  # ReLU's own, which takes one pass and not three
+                    grad = torch.ops.aten.threshold_backward(grad, result, 0)
+                elif bound is not None:
+                    grad = grad.masked_fill(is_beyond(result, bound), 0)
         axis, boxes = _boxes(context.call, shapes, grad.ndim)
         pieces = grad.split_with_sizes([box[axis] for box in boxes], axis)
         scales, gradients = per_input(options.scales, "scales", len(shapes)), []

@@ -25,6 +25,18 @@ class Replays(dict[Any, tuple[Replay, Any]]):
     def __missing__(self, key: Any) -> tuple[Replay, Any]:
         return _declining, None
 
+    def is_repeat(self, key: Any) -> bool:
+        """Whether this key was met lately, as from now on it will have been."""
+        if key in self:
+            return True
+        self._keep(key, _declining, None)
+        return False
+
+    def _keep(self, key: Any, replay: Replay, note: Any) -> None:
+        if len(self) >= _MOST_RECENT:
+            self.clear()
+        self[key] = replay, note
+
     def remember(self, key: Any, adapter: Adapter, executable: Executable, note: Any, splits: bool = False) -> None:
         """The program's last slot is its whole."""
         if adapter.backend != "cpu" or getattr(self[key][0], "executable", None) is executable:
@@ -45,6 +57,4 @@ class Replays(dict[Any, tuple[Replay, Any]]):
         shortcuts.admit(adapter)
         replay = shortcuts.private_entry(rules.REPLAY, [whole] if splits else pieces, recording)
         vars(replay).update(executable=executable, table=table)
-        if len(self) >= _MOST_RECENT:
-            self.clear()
-        self[key] = replay, note
+        self._keep(key, replay, note)
