@@ -1,6 +1,7 @@
 """Calls that the compiled entry serves by a detour or a hook give what the oracle does, with no trip through Python."""
 
 import itertools
+import pickle
 
 import numpy as np
 import pytest
@@ -47,6 +48,8 @@ def test_spellings_of_numbers(compiled, xp):
         assert_all_same(compiled(lambda cuts=cuts: ct.split(x, axis=1, **cuts)), [x[:, :1], x[:, 1:3], x[:, 3:]])
     with pytest.raises(TypeError, match="must be an integer"):
         ct.split(x, sizes=np.array([1.0, 2.0]))
+    with pytest.raises(TypeError, match="must hold real numbers"):
+        ct.concat([x, x], scales=np.array([1, 2], "M8[ns]"))
 
 
 def test_spellings_of_numpy_inputs(compiled, rng):
@@ -208,6 +211,7 @@ def test_backward_of_a_plan(compiled, xp):
     assert_all_same(compiled(lambda: plan.backward(grad, inputs)), [2 * grad[:1], 3 * grad[1:, 1:]])
     with pytest.raises(ValueError, match="but the plan is for shape"):
         plan.backward(grad, inputs[::-1])
+    assert_all_same(pickle.loads(pickle.dumps(plan.backward))(grad, inputs), plan.backward(grad, inputs))
 
 
 @pytest.mark.parametrize("rows", [3, 300_000], ids=["handed over", "on the engine"])

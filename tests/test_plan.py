@@ -164,3 +164,20 @@ def test_tuning_spares_the_arrays_and_is_remembered(engine, rng, tmp_path, monke
     ct.cache_clear()
     monkeypatch.delattr("catenate.planning.tuner._race")
     assert ct.plan(arrays, 1, tune=True).kernel == plan.kernel
+
+
+@pytest.mark.parametrize(
+    ("dtype", "options"),
+    [
+        ("c8", {"clip": (0, 1)}),
+        ("i8", {"scales": 2**100}),
+        ("U3", {"scales": 2}),
+        ("O", {"pad": 0}),
+        ("O", {"broadcast": True}),
+    ],
+)
+def test_validate_refuses_the_options_that_a_dtype_rules_out(dtype, options):
+    arrays = [np.ones((2, 2), dtype)]
+    with pytest.raises((TypeError, ValueError)) as refusal:
+        ct.concat(arrays, **options)
+    assert ct.validate(arrays, **options).message == str(refusal.value)

@@ -3,6 +3,7 @@
 import copy
 import gc
 import io
+import itertools
 import warnings
 import weakref
 
@@ -437,3 +438,27 @@ def test_gradients_through_random_options_are_those_of_pytorchs_operators(rng):
         grad = torch.tensor(rng.integers(1, 9, result.shape) + 0.0)
         for got, wanted in zip(*(torch.autograd.grad(y, leaves, grad) for y in (result, expected))):
             assert torch.equal(got, wanted), (join, shapes, axis, options)
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(3))))
+@pytest.mark.parametrize("shape", [(3,), (2, 3)])
+def test_an_empty_vector_beside_a_broadcast_scalar(engine, order, shape):
+    given, stretched = [7.0, torch.ones(shape), torch.empty(0)], [torch.full((1, *shape[1:]), 7.0)]
+    expected = torch.cat([(stretched + given[1:])[k] for k in order])
+    inputs = [given[k] for k in order]
+    assert ct.validate(inputs, broadcast=True).output.shape == expected.shape
+    assert torch.equal(ct.concat(inputs, broadcast=True), expected)
+
+
+def test_hstack_skips_empty_vectors(hand_overs):
+    tensors = [torch.ones(6, 2), torch.empty(0), torch.zeros(6, 1)]
+    assert torch.equal(ct.hstack(tensors), torch.hstack(tensors))
+    assert len(hand_overs()) == 1
+
+
+@pytest.mark.parametrize(("dtype", "options"), [(torch.cfloat, {"clip": (2, 5)}), (torch.int64, {"scales": 2**100})])
+def test_a_refused_call_leaves_an_empty_out_empty(dtype, options):
+    out = torch.empty(0, 3, dtype=dtype)
+    with pytest.raises((TypeError, ValueError), match=r"real numbers|127 bits"):
+        ct.concat([torch.ones(1, 3, dtype=dtype)], out=out, **options)
+    assert out.shape == (0, 3)

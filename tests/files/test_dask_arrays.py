@@ -136,7 +136,7 @@ def test_unknown_chunk_sizes():
         ({"scales": 0.5}, TypeError, "pass dtype"),
         ({"pad": -1}, ValueError, "cannot hold"),
         ({"scales": [1, 2, 3]}, ValueError, "3 entries"),
-        ({"scales": 2, "dtype": "U9"}, TypeError, "scales cannot be used"),
+        ({"scales": 2, "dtype": "U9"}, TypeError, "has no scales"),
         ({"dtype": "?"}, TypeError, "cannot be cast"),
     ],
 )

@@ -86,8 +86,9 @@ class Function(Redirectable):
         """With this, `help` and `inspect` take it for a routine."""
         return self
 
-    def __reduce__(self) -> str:
-        return self.__name__
+    def __reduce__(self) -> Any:
+        owner = getattr(self.__wrapped__, "__self__", None)
+        return self.__name__ if owner is None else (getattr, (owner, self.__name__))
 
     def __repr__(self) -> str:
         return f"<function catenate.{self.__name__}>"

@@ -16,7 +16,7 @@ from catenate.ops.join import concat, stack
 from catenate.ops.views import NoView, joined_view
 from catenate.planning import layout, programs
 from catenate.planning.cache import cached
-from catenate.planning.recipe import check_piece_dtype, gradient_dtype
+from catenate.planning.recipe import check_piece_dtype, gradient_dtype, join_recipe
 
 Linear = Callable[[list[Any]], list[Any]]
 
@@ -90,9 +90,22 @@ class ArrayFamily(Family):
         if call.out is not None and not isinstance(call.out, Spec):
             self.check_out(call.out, "out")
         resolved = layout.resolve(*self._request(call))
+        self._check_elements(call, resolved)
         if call.options.copy is False and not any(isinstance(x, Spec) for x in call.arrays):
             self.as_view(call)
         return Status("", resolved.output, list(resolved.inputs))
+
+    def _check_elements(self, call: JoinCall, resolved: layout.Layout) -> None:
+        """Refuse the options that neither the engine nor the library can apply to these dtypes."""
+        options, dtypes, dtype = call.options, [spec.dtype for spec in resolved.inputs], resolved.output.dtype
+        stretches = options.pad is not None or options.broadcast
+        if (options.has_arithmetic and not any(map(_is_float8, {dtype, *dtypes}))) or (
+            stretches and not self.adapter.is_plain_data(dtype)
+        ):
+            try:
+                join_recipe(self.adapter, dtypes, dtype, options)
+            except Unserved as reason:
+                self.note_hand_over(call, reason)  # raises
 
     def prepare(self, call: JoinCall) -> Executable:
         return programs.build_join(*self._request(call), call.strategy).executable

@@ -146,14 +146,21 @@ class TorchFamily(ArrayFamily):
         out = call.out
         return isinstance(out, torch.Tensor) and out.numel() == 0 and not any(out is each for each in call.arrays)
 
-    def _resize_out(self, call: JoinCall) -> None:
+    def _join_into_empty(self, call: JoinCall) -> Any:
         self.check_out(call.out, "out")
         if call.options.dtype is not None or call.out.device != call.arrays[0].device:
             super().validate(call)  # raises
         spec = self.validate(call).output
         assert spec is not None
-        if call.out.shape != spec.shape:
-            resize(call.out, spec.shape, tuple(spec.element_strides))
+        shape, strides = call.out.shape, call.out.stride()
+        if shape == spec.shape:
+            return super().join(call)
+        resize(call.out, spec.shape, tuple(spec.element_strides))
+        try:
+            return super().join(call)
+        except BaseException:
+            resize(call.out, shape, strides)
+            raise
 
     def hand_over_join(self, call: JoinCall, reason: object) -> Any:
         return TorchOperators(str(reason)).join(call._replace(strategy=ANY_STRATEGY))
@@ -175,6 +182,8 @@ class TorchFamily(ArrayFamily):
         reason = self.obstacle(tensors + outs)
         if reason is None and call.form == rules.CONCAT and all(tensor.shape == (0,) for tensor in tensors):
             reason = None if call.axis in (0, -1) else "empty vectors may be joined on any axis"
+        if reason is None and call.form == rules.HSTACK and any(tensor.shape == (0,) for tensor in tensors):
+            reason = "empty vectors may stand among matrices" if any(tensor.ndim > 1 for tensor in tensors) else None
         if reason or any(map(_is_lazy, outs)):
             return self.hand_over_join(call, reason or "out has a lazy conjugate or negative bit")
         if not call.options.copy:
@@ -183,9 +192,7 @@ class TorchFamily(ArrayFamily):
             return join_again(call._replace(arrays=list(map(_resolved, tensors))))
         if _is_tracked(tensors):
             return self._join_tracked(call)
-        if self._resizes_out(call):
-            self._resize_out(call)
-        return super().join(call)
+        return self._join_into_empty(call) if self._resizes_out(call) else super().join(call)
 
     def _join_tracked(self, call: JoinCall) -> Any:
         if call.strategy == ANY_STRATEGY:

@@ -97,7 +97,7 @@ def _refusal(verdict: int, seam: Seam, inputs: Sequence[Spec], axis: Any) -> Ref
 
 def _with_ignored_inputs_shaped(adapter: Adapter, inputs: Sequence[Spec], form: int, axis: Any) -> Sequence[Spec]:
     ignored = set(adapter.ignored_inputs(inputs, form))
-    model = next((spec for index, spec in enumerate(inputs) if index not in ignored), None)
+    model = next((spec for index, spec in enumerate(inputs) if index not in ignored and spec.ndim), None)
     if not ignored or model is None:
         return inputs
     shape = tuple(0 if k in (axis, axis + model.ndim) else extent for k, extent in enumerate(model.shape))

@@ -39,6 +39,8 @@ def result_dtype(adapter: Adapter, dtypes: Sequence[Any], out_dtype: Any, option
             raise Refusal(Cause.CAST, f"{message} under the rule {casting!r}")
     for name in ("scales", "shifts"):
         per_input(getattr(options, name), name, len(dtypes))
+    if options.clip is not None and "complex" in str(getattr(dtype, "name", dtype)):
+        raise TypeError(f"clip needs real numbers, but the result has dtype {dtype}")
     if out_dtype is None and options.dtype is None and not adapter.is_inexact(dtype):
         check_factors(dtypes, dtype, options)
     return dtype
@@ -122,8 +124,6 @@ def _transform(
             return accumulation(*_elements(adapter, source, target))
         return None if source == target else Transform(adapter.plain_cast(*_elements(adapter, source, target)))
     elements = _elements(adapter, source, target)
-    if clip is not None and elements[1].kind == "complex":
-        raise TypeError(f"clip needs real numbers, but the result has dtype {target}")
     transform = arithmetic(*elements, scale, shift, *(clip or (None, None)))
     return transform._replace(conversion=transform.conversion._replace(accumulates=accumulates))
 
