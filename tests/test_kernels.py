@@ -24,6 +24,8 @@ def cases(rng):
             yield [make(rows, width) for width in widths], 1
             yield [make(rows, width) for width in rng.integers(1, 90, 3)], 1
             yield [make(rows, 1) for _ in range(rng.choice([2, 3, 4, 7, 8, 9, 16, 19, 35]))], 1
+            yield [make(2, rows + 1, 1)[:, 1:] for _ in range(rng.integers(2, 5))], 2
+            yield [make(2 * rows, rng.integers(2, 5)).T], 0
             yield [make(rows, 5)[:, 1 : 1 + width] for width in widths], 1
             yield [make(rows, 3)[::-1, :2], make(rows, 9)[:, 3:5]], 0
             yield [make(rows, 3)[:, ::-1], np.broadcast_to(make(1, 1), (rows, 1))], 1
@@ -63,7 +65,7 @@ def test_forced_kernel(engine, rng, kernel, launch):
             plan = check(rng, arrays, axis, kernel=kernel, launch=launch)
             assert f"{kernel}: forced for" in plan.explain()
             served += 1
-    assert served >= 20 or (launch == "per_input" and kernel in ("interleave", "columns", "weave"))
+    assert served >= 20 or (launch == "per_input" and kernel in ("interleave", "planes", "columns", "weave"))
 
 
 @pytest.fixture
@@ -130,12 +132,13 @@ def test_both_sides_of_every_size_threshold(engine, rng):
         ("contiguous", [(5000,)] * 2, 0),
         ("rows", [(50, 30000)] * 2, 1),
         ("weave", [(5000, 300)] * 2, 1),
-        ("interleave", [(5000, 1)] * 3, 1),
+        ("interleave", [(5000, 3), (5000, 1)], 1),
+        ("planes", [(5000, 1)] * 3, 1),
         ("columns", [(5000, 1)] * 64, 1),
     ],
 )
 def test_the_selector_picks_the_kernel_made_for_the_case(kernel, shapes, axis):
-    if kernel == "interleave" and ct.jit.target.target().cpu == "x86-64":
+    if kernel in ("interleave", "planes") and ct.jit.target.target().cpu == "x86-64":
         pytest.skip("this processor has no byte permutes")
     assert ct.plan([ct.Spec(shape, "u1") for shape in shapes], axis).kernel == kernel
     assert ct.plan([ct.Spec((300, 300), "f4", (4, 1200))], order="C").kernel == "transpose"

@@ -68,6 +68,20 @@ def run_count(move: Move) -> int:
     return count
 
 
+@compiled
+def is_like(move: Move, other: Move) -> bool:
+    """Whether two moves differ only in where they start."""
+    alike = move.run == other.run and move.rank == other.rank and move.transform == other.transform
+    for k in range(move.rank if alike else 0):
+        dim, twin = move.dims[k], other.dims[k]
+        alike &= (
+            dim.extent == twin.extent
+            and dim.source_stride == twin.source_stride
+            and dim.target_stride == twin.target_stride
+        )
+    return alike
+
+
 @inlined
 def set_dim(dim: Dim, extent: int, source_stride: int, target_stride: int) -> None:
     dim.extent = extent

@@ -6,7 +6,7 @@ from catenate.backends.cpu.job import ANY_KERNEL, Job
 from catenate.backends.cpu.kernels.contiguous import is_block
 from catenate.backends.cpu.kernels.interface import CANNOT
 from catenate.backends.cpu.kernels.table import CONTIGUOUS, CONVERT, KERNEL_COUNT, ROWS, kernel_cost
-from catenate.core.moves import PLAIN, Move, move_after, run_count
+from catenate.core.moves import PLAIN, Move, is_like, move_after, run_count
 from catenate.core.records import at, compiled, inlined, unit
 
 EACH_ITS_OWN = -1  # the kernel of a band whose moves run one by one
@@ -21,20 +21,6 @@ def _is_few_rows(move: Move) -> bool:
     if move.rank == 1 and (move.dims[0].extent < _FEW_ROWS or move.run > _WIDE_RUN):
         return True
     return move.rank > 1 and run_count(move) < _FEW_RUNS
-
-
-@compiled
-def _is_like(move: Move, other: Move) -> bool:
-    """Whether two moves differ only in where they start."""
-    is_like = move.run == other.run and move.rank == other.rank and move.transform == other.transform
-    for k in range(move.rank if is_like else 0):
-        dim, twin = move.dims[k], other.dims[k]
-        is_like &= (
-            dim.extent == twin.extent
-            and dim.source_stride == twin.source_stride
-            and dim.target_stride == twin.target_stride
-        )
-    return is_like
 
 
 @unit
@@ -63,7 +49,7 @@ def choose_for_move(job: Job, move: Move) -> None:
         move.kernel = ROWS
     elif job.kernel == ANY_KERNEL and move.rank == 0:
         move.kernel = CONVERT
-    elif job.last_weighed and _is_like(move, at(Move, job.last_weighed)):
+    elif job.last_weighed and is_like(move, at(Move, job.last_weighed)):
         move.kernel = at(Move, job.last_weighed).kernel
     else:
         move.kernel = _cheapest(job, move, 1, CANNOT)

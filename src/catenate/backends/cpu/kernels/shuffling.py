@@ -5,7 +5,7 @@ wanted bytes into place. The store covers the full vector, and the next step ove
 """
 
 from ctypes import addressof
-from typing import Annotated
+from typing import Annotated, Any
 
 from llvmlite import ir
 
@@ -20,12 +20,13 @@ from catenate.jit.target import target
 MAX_TAPS = 8
 SETUP_COST = 150
 TURN_BYTES = 8192  # made at a time, where they are streamed or where moves take turns
-_STEPS_AHEAD = 24
+FETCH_BYTES = 2560  # how far ahead
 
 # The widest vectors that one instruction permutes by bytes, and by 4-byte grains.
 _BYTE_WIDTH = 64 if "avx512vbmi" in target().features else 16
 _GRAIN_WIDTH = target().vector_bytes
 _HAS_GRAINS = _GRAIN_WIDTH > _BYTE_WIDTH
+WIDTHS = [_BYTE_WIDTH, _GRAIN_WIDTH] if _HAS_GRAINS else [_BYTE_WIDTH]
 _HAS_PERMUTES = target().is_arm or "ssse3" in target().features
 
 
@@ -42,7 +43,7 @@ class Shuffle(Record):
     constants: Annotated[Bytes, MAX_TAPS * LINE]  # copies of runs that never advance, safe to load whole
 
 
-def _permute(code: Code, data: Value, picks: Value, so_far: Value) -> Value:
+def permute(code: Code, data: Value, picks: Value, so_far: Value) -> Value:
     """The lanes of `data` that `picks` names, and those of `so_far`, which are zero there, elsewhere."""
     lanes, zero = data.type.count, data.type(None)
     if data.type.element == I8 and lanes == 16 and _HAS_PERMUTES:
@@ -59,26 +60,36 @@ def _permute(code: Code, data: Value, picks: Value, so_far: Value) -> Value:
     return code.select(code.icmp_signed("<", picks, zero), so_far, permuted)
 
 
+def lanes_of(width: int) -> Any:
+    return vector(I8, width) if width == _BYTE_WIDTH else vector(I32, width // 4)
+
+
+def read_picks(code: Code, kind: Any, address: Value, offset: int) -> Value:
+    picks = code.read(kind, address, offset)
+    # The last byte of a grain names its grain and carries the sign.
+    return code.ashr(picks, kind([26] * kind.count)) if kind.element == I32 else picks
+
+
 def _emit_loop(code: Code, shuffle: Value, into: Value, steps: Value, width: int, taps: int) -> None:
-    kind = vector(I8, width) if width == _BYTE_WIDTH else vector(I32, width // 4)
+    kind = lanes_of(width)
     sources = [code.read(I64, shuffle, offset_of(Shuffle, "sources") + WORD * tap) for tap in range(taps)]
     advances = [code.read(I64, shuffle, offset_of(Shuffle, "advances") + WORD * tap) for tap in range(taps)]
-    picks = [code.read(kind, shuffle, offset_of(Shuffle, "picks") + LINE * tap) for tap in range(taps)]
-    if kind.element == I32:  # the last byte of a grain names its grain and carries the sign
-        picks = [code.ashr(pick, kind([26] * kind.count)) for pick in picks]
+    picks = [read_picks(code, kind, shuffle, offset_of(Shuffle, "picks") + LINE * tap) for tap in range(taps)]
+    aheads = [
+        code.select(code.icmp_signed("<", each, I64(0)), I64(-FETCH_BYTES), I64(FETCH_BYTES)) for each in advances
+    ]
     pitch = code.mul(*(code.read(I64, shuffle, offset_of(Shuffle, field)) for field in ("rows", "row_bytes")))
     with code.loop(0, steps) as step:
         result = ir.Constant(kind, None)
-        for source, advance, pick in zip(sources, advances, picks):
-            code.prefetch(source, code.mul(code.add(step, I64(_STEPS_AHEAD)), advance))
-            result = _permute(code, code.read(kind, source, code.mul(step, advance)), pick, result)
-        code.prefetch(into, code.add(code.mul(step, pitch), I64(16 * LINE)))
+        for source, advance, pick, ahead in zip(sources, advances, picks, aheads):
+            code.prefetch(source, code.add(code.mul(step, advance), ahead))
+            result = permute(code, code.read(kind, source, code.mul(step, advance)), pick, result)
+        code.prefetch(into, code.add(code.mul(step, pitch), I64(FETCH_BYTES)))
         code.write(result, into, code.mul(step, pitch))
 
 
 def _emit_steps(code: Code, shuffle: Value, into: Value, steps: Value) -> None:
-    widths = [_BYTE_WIDTH, _GRAIN_WIDTH] if _HAS_GRAINS else [_BYTE_WIDTH]
-    for width in code.cases(code.read(I64, shuffle, offset_of(Shuffle, "width")), widths):
+    for width in code.cases(code.read(I64, shuffle, offset_of(Shuffle, "width")), WIDTHS):
         for taps in code.cases(code.read(I64, shuffle, offset_of(Shuffle, "taps")), range(1, MAX_TAPS + 1)):
             _emit_loop(code, shuffle, into, steps, width, taps)
 
