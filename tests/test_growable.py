@@ -1,5 +1,6 @@
 import copy
 import gc
+import pickle
 import weakref
 
 import numpy as np
@@ -176,3 +177,14 @@ def test_copies_are_independent_and_memory_goes_at_once():
     del buffer
     gc.enable()
     assert memory() is None
+
+
+def test_a_large_buffer_of_tensors_keeps_its_views():
+    rows, buffer = torch.arange(1 << 19).reshape(-1, 2), ct.Growable()
+    buffer.append(rows)
+    buffer.append(rows[:1])
+    view = buffer.view()
+    buffer.truncate(len(rows))
+    buffer.append(rows[1:2])
+    assert (view[-1].tolist(), buffer.view()[-1].tolist()) == ([0, 1], [2, 3])
+    assert torch.equal(pickle.loads(pickle.dumps(buffer)).view()[:-1], rows)

@@ -69,6 +69,10 @@ class ArrayFamily(Family):
         """`forward(arrays)` as one step of autograd, if needing gradients is all that keeps them from a program."""
         return None
 
+    def allocate_buffer(self, spec: Spec, like: Any) -> Any:
+        """A new array that nobody will resize, so it may lie in any memory."""
+        return self.adapter.allocate(spec, like)
+
     def open_to_writes(self, whole: Any, like: Any) -> None:
         """Prepare a new array for writes of values like `like` through several views of it."""
 

@@ -69,7 +69,7 @@ class _Store:
         least = _LEAST_BYTES * length // joined.nbytes if joined.nbytes else 0
         spec = _with_extent(joined, place, max(capacity, length, self.reserved, least))
         check_size(spec, "the buffer")
-        buffer = family.adapter.allocate(spec, arrays[0])
+        buffer = family.allocate_buffer(spec, arrays[0])
         if joined.nbytes:
             concat(arrays, axis, _slice(buffer, place, 0, length), pad=pad)
         self.room.buffer, self.least, self.spec = 0, least, spec

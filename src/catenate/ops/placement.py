@@ -30,6 +30,6 @@ def shared(torch: Any, spec: Spec) -> Any:
 
 
 def pooled(torch: Any, spec: Spec) -> Any:
-    """PyTorch's allocator would map new pages for every large batch."""
+    """PyTorch's allocator would map new pages again and again."""
     memory = NUMPY.allocate(Spec((spec.nbytes,), np.uint8), None)
     return torch.from_numpy(memory).view(spec.dtype).as_strided(spec.shape, spec.element_strides)

@@ -11,6 +11,7 @@ from catenate.core import hooks, rules
 from catenate.core.errors import Cause, Refusal
 from catenate.core.options import ANY_STRATEGY
 from catenate.core.spec import Spec, Status
+from catenate.ops import placement
 from catenate.ops.arrays import ArrayFamily, Linear
 from catenate.ops.calls import SCALARS, JoinCall, SplitCall
 from catenate.ops.families import Family, join_again, split_again
@@ -97,6 +98,11 @@ class TorchFamily(ArrayFamily):
         if not _is_tracked(arrays) or self.obstacle(arrays) or any(map(_is_lazy, arrays)):
             return None
         return list(Adjoint.apply(forward, backward, *arrays))
+
+    def allocate_buffer(self, spec: Spec, like: Any) -> Any:
+        if spec.device == "cpu" and spec.nbytes >= placement.WORTH_POOLING:
+            return placement.pooled(torch, spec).detach()
+        return super().allocate_buffer(spec, like)
 
     def open_to_writes(self, whole: Any, like: Any) -> None:
         # Once one view is written with gradients, PyTorch takes the views made earlier for leaves and refuses them.

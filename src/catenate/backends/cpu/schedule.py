@@ -24,7 +24,8 @@ class Band(Record):
 
 BAND_BYTES = sizeof(Band)
 
-_NARROW, _WIDE = 256, 1024  # bytes of one move in a row
+_NARROW = 256  # bytes of one move in a row, below which moves share many cache lines
+_WIDE = 128  # and from which a plain one runs at about the speed of a copy
 _MOST_IN_BAND = 256
 _LEAST_TURN = 2048  # bytes of each move in a task, so that starting on it is a small part of the work
 _TOO_SMALL_TO_BAND = 1024

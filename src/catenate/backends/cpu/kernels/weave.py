@@ -23,6 +23,7 @@ from catenate.core.records import at, compiled, inlined, local
 _TURN_BYTES = 2048  # of one input
 _CACHED, _STREAMED, _STAGED = range(3)  # non-temporal stores need whole lines, so narrow runs are put together first
 _FEW = 8
+_LONG_RUN = 1024
 TwoLines = c_int8 * (2 * LINE)
 
 
@@ -59,7 +60,7 @@ def _copy_fetching(target: int, source: int, rows: int, run: int, down: Dim, ahe
             prefetch(source + ahead + offset)
         copy_runs(target, source, rows, run, down.target_stride, down.source_stride)
         return
-    written_soon = 4 * down.target_stride if run < _TURN_BYTES else _TURN_BYTES
+    written_soon = max(4 * down.target_stride, _TURN_BYTES) if run < _TURN_BYTES else _TURN_BYTES
     for _ in range(rows):
         prefetch(source + ahead)
         copy_block(target, source, LINE)
@@ -132,7 +133,7 @@ def _take_turns(job: Job, first: Move, count: int, row: int, rows: int, way: int
 
 @compiled
 def _copy_row_by_row(job: Job, first: Move, count: int, begin: int, end: int) -> None:
-    """Where all is in the cores' own caches, there is nothing to fetch."""
+    """Where all is in the cores' own caches, or the processor sees each run coming, there is nothing to fetch."""
     pitch = move_bytes(job.moves.capacity)
     for row in range(begin, end):
         for index in range(count):
@@ -155,7 +156,8 @@ def run(job: Job, first: Move, count: int, part: int, parts: int) -> None:
         alignment |= move.target | move.run | move.dims[0].target_stride
         all_packed &= move.dims[0].target_stride == move.run
     turn = max(1, _TURN_BYTES * count // row_bytes)
-    if count <= _FEW and narrowest > LINE and job.size <= job.threads * LIMITS.own_cache:
+    is_near = job.size <= job.threads * LIMITS.own_cache
+    if count <= _FEW and narrowest > LINE and (is_near or (narrowest >= _LONG_RUN and not job.streaming)):
         _copy_row_by_row(job, first, count, begin, end)
         return
     way = _CACHED
