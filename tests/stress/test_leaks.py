@@ -78,6 +78,7 @@ def test_memory_and_reference_counts_stay_flat(library, count):
         for _ in range(count // len(calls)):
             for call in calls:
                 call()
+        sys._clear_type_cache()  # which slowly fills with the names that C code looks up
         gc.collect()
         return list(map(sys.getrefcount, touched)), sys.getallocatedblocks(), resident_bytes()
 
