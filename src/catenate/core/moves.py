@@ -68,6 +68,12 @@ def run_count(move: Move) -> int:
     return count
 
 
+@inlined
+def reads_packed(move: Move) -> bool:
+    """Whether the runs of a plain move lie side by side in its source, as when vectors are joined."""
+    return move.dims[0].source_stride == move.run
+
+
 @compiled
 def is_like(move: Move, other: Move) -> bool:
     """Whether two moves differ only in where they start."""

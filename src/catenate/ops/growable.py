@@ -228,10 +228,8 @@ class Growable:
     def select(self, indices: Any, axis: int = 0, *, dim: int | None = None) -> None:
         """Replace the contents by `np.take(contents, indices, axis)`, as beam search does to a cache."""
         store, contents = self._store, self.view()
-        spec, place = (
-            _with_extent(store.spec, store.room.axis, len(self)),
-            chosen_axis(axis, dim, may_be_none=False) or 0,
-        )
+        spec = _with_extent(store.spec, store.room.axis, len(self))
+        place = chosen_axis(axis, dim, may_be_none=False) or 0
         if not -spec.ndim <= place < spec.ndim:
             raise np.exceptions.AxisError(f"select: axis {place} is out of bounds: the buffer has {spec.ndim} axes")
         place %= spec.ndim

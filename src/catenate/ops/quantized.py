@@ -157,7 +157,7 @@ def _scale_as_given(first: Quantized, result: Quantization) -> float:
 
 
 def _usual_join(function: Any, arrays: Sequence[Quantized], axis: int, out: Any) -> Any:
-    inputs = tuple([_quantization(x.data.dtype, x.scale, x.zero_point) for x in arrays])
+    inputs = tuple(map(_parameters, arrays))
     result, transforms = _settle(inputs, None if out is None else _parameters(out), None, None)
     join, data = transforming_concat if function is concat else transforming_stack, [x.data for x in arrays]
     if out is not None:

@@ -44,9 +44,8 @@ class Ragged:
             lengths.append(list(map(len, arrays)))
             arrays = list(itertools.chain.from_iterable(arrays))
         values = concat(arrays)
-        rows = (
-            [x.shape[0] for x in arrays] if hasattr(values, "grad_fn") else list(map(len, arrays))
-        )  # len is slow there
+        # A tensor's `len` is slow.
+        rows = [x.shape[0] for x in arrays] if hasattr(values, "grad_fn") else list(map(len, arrays))
         return cls(values, list(map(offsets_from, (*lengths, rows))))
 
     def to_padded(self, fill: Any = 0) -> Any:

@@ -90,10 +90,8 @@ def split(
         if out is not None and dtype is not None:
             raise TypeError("out and dtype cannot both be given")
         place, extent = locate_axis(family, array, axis, dim)
-        outs, lengths = (
-            None if out is None else as_list(out, "out"),
-            piece_lengths(extent, sizes, parts) if at is None else None,
-        )
+        outs = None if out is None else as_list(out, "out")
+        lengths = piece_lengths(extent, sizes, parts) if at is None else None
         call = SplitCall(split, rules.SPLIT, array, place, outs, lengths, dtype)
         return family.split(call) if at is None else _split_at(family, call, extent, at)
     except (ValueError, TypeError) as error:

@@ -29,11 +29,8 @@ def _in_order(view: Spec, wanted: Spec) -> bool:
 
 def _strides(adapter: Adapter, arrays: Sequence[Any], present: list[int], layout: Layout) -> tuple[int, ...]:
     """Those of the view. The layout may be in other threads' use, so the rules get copies."""
-    table, seam, view = (
-        layout.joint.table.copy(),
-        rules.Seam.from_buffer_copy(layout.joint.seam),
-        layout.output.as_operand(),
-    )
+    table, seam = layout.joint.table.copy(), rules.Seam.from_buffer_copy(layout.joint.seam)
+    view = layout.output.as_operand()
     start = adapter.address(arrays[present[0]])
     table[present, DATA] = [adapter.address(arrays[index]) - start for index in present]
     verdict = views.fit_view(Operands(table.ctypes.data, len(table), layout.joint.pieces.capacity), seam, view)

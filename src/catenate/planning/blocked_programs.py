@@ -17,10 +17,8 @@ def resolve(adapter: Adapter, pieces: Sequence[Tensor], axis: int, out: Tensor |
         raise ValueError(f"out has block {out.block}, but the plan is for block {options.block}")
     if block and options.order not in ("K", "C"):
         raise ValueError(f"order is {options.order!r}, but a blocked result has an order of its own")
-    plain, inputs = (
-        options._replace(order="C" if options.order == "K" else options.order),
-        [piece.logical for piece in pieces],
-    )
+    plain = options._replace(order="C" if options.order == "K" else options.order)
+    inputs = [piece.logical for piece in pieces]
     output = layout.resolve(adapter, rules.CONCAT, inputs, axis, out and out.logical, plain).output
     return out or dense_tensor(output, block)
 

@@ -37,7 +37,7 @@ from catenate.core.operands import (
     same_shape,
     table_of,
 )
-from catenate.core.records import Bytes, Record, Words, at, compiled, inlined, local, record
+from catenate.core.records import WORD, Bytes, Record, Words, at, compiled, inlined, local, record, words_at
 from catenate.core.rules import Seam, lifted_rank
 from catenate.jit.declare import indirect, shared
 
@@ -182,6 +182,20 @@ def hold_pieces(call: Call) -> None:
         call.holds_pieces = True
         for index in range(call.pieces.count):
             Py_IncRef(operand_at(call.pieces, index).owner)
+
+
+@compiled
+def slot_addresses(call: Call, job: Job, slot_count: int, first_piece: int, constants: int) -> int:
+    """Hold the pieces and make room for a program's moves. Return a table that lacks only the targets, or 0."""
+    job.moves.address = scratch(call, job.moves.count * move_bytes(job.moves.capacity))
+    table = scratch(call, (slot_count + 1) * WORD)
+    if job.moves.address == 0 or table == 0:
+        return 0
+    hold_pieces(call)
+    for index in range(call.pieces.count):
+        words_at(table)[first_piece + index] = operand_at(call.pieces, index).data
+    words_at(table)[slot_count] = constants
+    return table
 
 
 @inlined

@@ -10,10 +10,9 @@ from catenate.backends.cpu.entry.call import (
     describe_one,
     find_library,
     finish,
-    hold_pieces,
     library_of,
     run_job,
-    scratch,
+    slot_addresses,
 )
 from catenate.backends.cpu.entry.cpython import (
     BUILTINS,
@@ -28,7 +27,7 @@ from catenate.backends.cpu.entry.library import allocate, written
 from catenate.backends.cpu.executable import place_moves
 from catenate.backends.cpu.job import Job, plain_job
 from catenate.backends.cpu.system import memcpy
-from catenate.core.moves import Moves, move_bytes
+from catenate.core.moves import Moves
 from catenate.core.operands import Operand, Operands, may_overlap, operand_at, operand_bytes, same_shape
 from catenate.core.records import WORD, Record, Words, at, compiled, local, record, unit, words_at
 from catenate.core.rules import CONCAT, plain_seam
@@ -88,23 +87,18 @@ def _target(call: Call, model: Operand, out: Words) -> int:
 
 @compiled
 def _replay(call: Call, signature: Signature, values: Words) -> int:
-    recording, sources = at(Recording, signature.state), call.pieces
+    recording = at(Recording, signature.state)
     if not _describe_sources(call, signature.expected, values[0]):
         return 0
-    slot_count = sources.count + recording.targets.count
+    slot_count = call.pieces.count + recording.targets.count
     job = local(Job)
     plain_job(job, recording.size)
     job.converters = recording.converters
     job.moves.count, job.moves.capacity = recording.moves.count, recording.moves.capacity
-    job.moves.address = scratch(call, job.moves.count * move_bytes(job.moves.capacity))
-    table = scratch(call, (slot_count + 1) * WORD)
-    if job.moves.address == 0 or table == 0:
+    table = slot_addresses(call, job, slot_count, recording.first_source, recording.constants)
+    if table == 0:
         return 0
-    hold_pieces(call)
     addresses = words_at(table)
-    addresses[slot_count] = recording.constants
-    for index in range(sources.count):
-        addresses[recording.first_source + index] = operand_at(sources, index).data
     results = PyList_New(recording.targets.count)
     done = results != 0
     for index in range(recording.targets.count):

@@ -7,16 +7,14 @@ from catenate.backends.cpu.entry.call import (
     describe_all,
     find_library,
     finish,
-    hold_pieces,
     library_of,
     run_job,
-    scratch,
+    slot_addresses,
 )
 from catenate.backends.cpu.entry.cpython import Py_DecRef, PyBytes_AsString, context_of, items_of, length_of
 from catenate.backends.cpu.entry.library import allocate
 from catenate.backends.cpu.executable import place_moves
 from catenate.backends.cpu.job import Job, plain_job
-from catenate.core.moves import move_bytes
 from catenate.core.operands import MAX_RANK, element_count, insert_axis, operand_at
 from catenate.core.records import WORD, Words, at, compiled, local, unit, words_at
 from catenate.core.rules import C_ORDER, CONCAT, FINE, arrange, join_shape, plain_seam
@@ -58,16 +56,12 @@ def _rearrange(call: Call, arrays: int, cut_bytes: int, fill: int) -> int:
     plain_job(job, element_count(whole) * whole.item)
     job.converters = 0
     size_sequence_moves(job.moves, count, sequences, longest * row_bytes, length_of(fill))
-    job.moves.address = scratch(call, job.moves.count * move_bytes(job.moves.capacity))
-    table = scratch(call, (count + 2) * WORD)
-    hold_pieces(call)
-    result = allocate(library_of(call).allocate, whole) if job.moves.address and table else 0
+    table = slot_addresses(call, job, count + 1, 0, PyBytes_AsString(fill))
+    result = allocate(library_of(call).allocate, whole) if table else 0
     if result == 0:
         return 0
     addresses = words_at(table)
-    for index in range(count):
-        addresses[index] = operand_at(pieces, index).data
-    addresses[count], addresses[count + 1] = whole.data, PyBytes_AsString(fill)
+    addresses[count] = whole.data
     lower_sequences(job.moves, cuts, count, sequences, row_bytes, longest, length_of(fill))
     place_moves(job.moves, job.moves, addresses)
     if run_job(call, job, whole.data):

@@ -9,19 +9,13 @@ from catenate.backends.cpu.kernels.lines import cut
 from catenate.backends.cpu.kernels.tiles import TileRows, spread, tile_side, transpose_strip
 from catenate.backends.cpu.system import LINE
 from catenate.backends.cpu.workspace import STAGING_BYTES, workspace
-from catenate.core.moves import PLAIN, Move, move_after
-from catenate.core.records import compiled, inlined, local
-
-
-@inlined
-def _joins(first: Move) -> bool:
-    """Whether the matrix is the target."""
-    return first.dims[0].source_stride == first.run
+from catenate.core.moves import PLAIN, Move, move_after, reads_packed
+from catenate.core.records import compiled, local
 
 
 @compiled
 def cost(job: Job, first: Move, count: int) -> int:
-    if count < 2 or first.rank != 1 or (first.dims[0].target_stride != first.run and not _joins(first)):
+    if count < 2 or first.rank != 1 or (first.dims[0].target_stride != first.run and not reads_packed(first)):
         return CANNOT
     down = first.dims[0]
     side = tile_side(first.run, min(count, down.extent))
@@ -32,7 +26,7 @@ def cost(job: Job, first: Move, count: int) -> int:
         if move.transform != PLAIN or move.rank != 1 or move.run != first.run:
             return CANNOT
         dim = move.dims[0]
-        offset = move.target - first.target if _joins(first) else move.source - first.source
+        offset = move.target - first.target if reads_packed(first) else move.source - first.source
         if offset != index * first.run or dim.extent != down.extent:
             return CANNOT
         if dim.source_stride != down.source_stride or dim.target_stride != down.target_stride:
@@ -63,7 +57,7 @@ def _transpose_rows(job: Job, first: Move, count: int, row: int, rows: int, stag
             move = move_after(job.moves, leader, index)
             targets[index] = move.target + target_offset
             sources[index] = move.source + source_offset
-        if _joins(first):
+        if reads_packed(first):
             spread(targets, side, staging + column * item if staging else targets[0], down.target_stride)
         else:
             spread(sources, side, sources[0], down.source_stride)
@@ -71,10 +65,10 @@ def _transpose_rows(job: Job, first: Move, count: int, row: int, rows: int, stag
                 spread(targets, side, staging, rows * item)
         ahead = rows * down.source_stride
         transpose_strip(item, side, targets, sources, rows, down.target_stride, down.source_stride, ahead)
-        if staging and not _joins(first):
+        if staging and not reads_packed(first):
             for index in range(start - column, side):
                 stream_bytes(move_after(job.moves, leader, index).target + target_offset, targets[index], rows * item)
-    if staging and _joins(first):
+    if staging and reads_packed(first):
         stream_bytes(first.target + target_offset, staging, rows * down.target_stride)
 
 
@@ -84,7 +78,7 @@ def run(job: Job, first: Move, count: int, part: int, parts: int) -> None:
     row_bytes = count * first.run
     turn = max(4 * LINE // first.run, LIMITS.first_cache // 8 // row_bytes & -LINE)
     fills_rows = row_bytes == down.target_stride and turn * row_bytes <= STAGING_BYTES
-    staging = addressof(workspace().staging) if job.streaming and (fills_rows or not _joins(first)) else 0
+    staging = addressof(workspace().staging) if job.streaming and (fills_rows or not reads_packed(first)) else 0
     end = cut(down.extent, part + 1, parts, LINE)
     for row in range(cut(down.extent, part, parts, LINE), end, turn):
         _transpose_rows(job, first, count, row, min(turn, end - row), staging)

@@ -21,8 +21,8 @@ from catenate.backends.cpu.kernels.shuffling import (
 )
 from catenate.backends.cpu.system import LINE
 from catenate.backends.cpu.workspace import fitting_a_table, workspace
-from catenate.core.moves import PLAIN, Move, is_like, move_after, run_count
-from catenate.core.records import WORD, Bytes, Record, Words, at, compiled, inlined, offset_of, record, words_at
+from catenate.core.moves import PLAIN, Move, is_like, move_after, reads_packed, run_count
+from catenate.core.records import WORD, Bytes, Record, Words, at, compiled, offset_of, record, words_at
 from catenate.jit.code import I64, Code, Value
 from catenate.jit.declare import emitted
 
@@ -69,12 +69,6 @@ def _emit_steps(code: Code, square: Value, steps: Value) -> None:
 def _run_steps(square: Square, steps: int) -> None: ...
 
 
-@inlined
-def _joins(first: Move) -> bool:
-    """Whether the pixels are the target."""
-    return first.dims[0].source_stride == first.run
-
-
 @compiled
 def cost(job: Job, first: Move, count: int) -> int:
     run, width = first.run, vector_width(first.run)
@@ -85,7 +79,7 @@ def cost(job: Job, first: Move, count: int) -> int:
         return CANNOT
     for index in range(1, count):
         move = move_after(job.moves, first, index)
-        offset = move.target - first.target if _joins(first) else move.source - first.source
+        offset = move.target - first.target if reads_packed(first) else move.source - first.source
         if offset != index * run or not is_like(move, first):
             return CANNOT
     ends = line_count(first) * count * (LINE_COST + width // run)
@@ -115,7 +109,7 @@ def _begin(square: Square, run: int, count: int, joins: bool) -> None:
 @compiled
 def _move_vectors(job: Job, square: Square, first: Move, steps: int) -> None:
     line, width, staging = square.line, square.width, addressof(workspace().staging)
-    joins = _joins(first)
+    joins = reads_packed(first)
     for index in range(square.count):
         move = move_after(job.moves, first, index)
         square.sources[index] = line.source + (move.source - first.source if joins else index * width)
@@ -131,7 +125,7 @@ def _move_vectors(job: Job, square: Square, first: Move, steps: int) -> None:
 @compiled
 def run(job: Job, first: Move, count: int, part: int, parts: int) -> None:
     square = at(Square, addressof(workspace().tables))
-    _begin(square, first.run, count, _joins(first))
+    _begin(square, first.run, count, reads_packed(first))
     line, rows = square.line, square.width // first.run
     first_line(line, job, first, part, parts)
     while line.count:
